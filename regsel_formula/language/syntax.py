@@ -1,11 +1,12 @@
 """The tree of a formula. Every node remembers its place, so that any later stage can underline it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from regsel_formula.errors import FormulaError
+from regsel_formula.quoting import backticked as backticked
+from regsel_formula.quoting import quote_name as quote_name
 
 _CONTEXT = 60
 
@@ -90,18 +91,6 @@ class Node:
 
     def is_chain(self, *operators: str) -> bool:
         return self.kind == "chain" and self.operators[0] in operators
-
-
-_PLAIN_NAME = re.compile(r"(?!(?:and|or|not)\Z)[^\W\d][\w.]*\Z")
-
-
-def quote_name(name: str) -> str:
-    """A column's name as a formula spells it."""
-    return name if _PLAIN_NAME.match(name) else backticked(name)
-
-
-def backticked(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def quote_text(text: str) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from regsel_formula.errors import DataError
+from regsel_formula.quoting import quote_name
 from regsel_formula.tables.model import Column, Labels, Level, Request, level_text
 from regsel_formula.tables.notation import PLAIN, Text
 
@@ -61,18 +62,14 @@ def holds_numbers(kind: pa.DataType) -> bool:
 def cure(name: str, request: Request, advice: str, lead_in: str = "") -> str:
     """What to do about a column: leave it out, if only `.` asked for it, or follow the advice."""
     if name in request.from_dot:
-        advice = f'leave it out with "- {in_formula(name)}", or {advice}'
+        advice = f'leave it out with "- {quote_name(name)}", or {advice}'
     sentence = f"{lead_in} {advice}.".lstrip()
     return sentence[0].upper() + sentence[1:]
 
 
-def in_formula(name: str) -> str:
-    return name if name.replace(".", "_").isidentifier() else f"`{name}`"
-
-
 def dates_refused(name: str, request: Request) -> DataError:
     advice = (
-        f"turn it into a number such as days since the start, or write C({in_formula(name)}) for categories"
+        f"turn it into a number such as days since the start, or write C({quote_name(name)}) for categories"
     )
     return DataError(f'Column "{name}" holds dates or times. {cure(name, request, advice)}')
 

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from regsel_formula.errors import DataError
-from regsel_formula.tables.arrays import cure, dates_refused, in_formula
+from regsel_formula.quoting import quote_name
+from regsel_formula.tables.arrays import cure, dates_refused
 from regsel_formula.tables.model import Column, Labels, Request
 from regsel_formula.tables.notation import AMBIGUOUS, MISSING, PLAIN, Notation, Text
 from regsel_formula.tables.options import spelt
@@ -142,7 +143,7 @@ def _are_codes(numerals: frozenset[str]) -> bool:
 def _refuse_doubtful(
     name: str, tally: Tally, request: Request, notation: Notation | None, where_is: Callable[[Any], str]
 ) -> None:
-    as_categories = f"write C({in_formula(name)}) for categories"
+    as_categories = f"write C({quote_name(name)}) for categories"
     if tally.first_word is None:
         if notation is None and len(tally.numerals) > _FEW_LEVELS and any("." in n for n in tally.numerals):
             advice = cure(name, request, f"convert it to numbers, or {as_categories}")
