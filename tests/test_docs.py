@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from regsel_formula.directives.runner import DIRECTIVES
-from regsel_formula.engine.criteria import CRITERIA
 from regsel_formula.frontends.cli import main
+from regsel_formula.models.criteria import CRITERIA
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,12 +13,12 @@ from regsel_formula.design.hierarchy import missing_lower, unshiftable
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recipe import Recipe, factor_columns
 from regsel_formula.design.survey import Levels, Numbers, Summary, Survey
-from regsel_formula.engine.arrays import Floats
-from regsel_formula.engine.grouped import Spread
-from regsel_formula.engine.triangle import block_rows
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable, truth_word
+from regsel_formula.linalg.absorbed import AbsorbedColumns
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.rfactor import block_rows
 from regsel_formula.tables.model import level_text
 
 _MANY_LEVELS = 32
@@ -62,7 +62,9 @@ class Blueprint:
         rest = replace(
             self, layout=layout.only([term for term in range(len(layout.terms)) if term != run.term])
         )
-        spread = Spread(np.delete(np.arange(layout.width + 1), dummies), dummies, len(layout.levels[name]))
+        spread = AbsorbedColumns(
+            np.delete(np.arange(layout.width + 1), dummies), dummies, len(layout.levels[name])
+        )
         return LargeFactor(name, rest, spread)
 
     @property
@@ -110,7 +112,7 @@ class Blueprint:
 class LargeFactor:
     name: str
     rest: Blueprint
-    spread: Spread
+    spread: AbsorbedColumns
 
 
 def learn(recipe: Recipe, survey: Survey, scales: Scales, strict: bool = True) -> Blueprint:

@@ -1,4 +1,4 @@
-"""A Blueprint together with its rows and their Triangle: all that searching and fitting need."""
+"""A Blueprint together with its rows and their RFactor: all that searching and fitting need."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,12 @@ from regsel_formula.design.model import Model
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.rows import Frame, Rows, Tally
 from regsel_formula.design.survey import Survey, learn_scales, refuse_identifiers, survey_rows
-from regsel_formula.engine.arrays import Floats, join_blocks
-from regsel_formula.engine.criteria import Yardstick
-from regsel_formula.engine.grouped import GroupedRows
-from regsel_formula.engine.triangle import Triangle, compress
 from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.absorbed import AbsorbedRFactor
+from regsel_formula.linalg.arrays import Floats, concatenate
+from regsel_formula.linalg.rfactor import RFactor, compress
+from regsel_formula.models.criteria import CriterionContext
 
 # Their squares must fit in a float.
 _SMALLEST, _LARGEST = 1e-140, 1e140
@@ -28,17 +28,17 @@ class Design:
     rows: Rows
     survey: Survey
     blueprint: Blueprint
-    triangle: Triangle
+    triangle: RFactor
 
     def only(self, terms: Sequence[int], anchored: bool = True) -> "Design":
         """For some of the terms, in their order here, without going back to the rows."""
         old, new = self.blueprint, self.blueprint.only(terms, anchored)
         if new.layout is old.layout and new.anchors == old.anchors:
             return self
-        columns = np.concatenate([[0], join_blocks(old.layout.blocks[term] for term in terms), [-1]])
+        columns = np.concatenate([[0], concatenate(old.layout.blocks[term] for term in terms), [-1]])
         r = recenter(self.triangle.r, old.layout, old.anchors, new.anchors)[:, columns]
         return replace(
-            self, blueprint=new, triangle=Triangle(r, self.triangle.n_rows, self.triangle.spread[columns])
+            self, blueprint=new, triangle=RFactor(r, self.triangle.n_rows, self.triangle.spread[columns])
         )
 
     @cached_property
@@ -47,15 +47,22 @@ class Design:
         return Model.of(self.blueprint, self.triangle)
 
     @cached_property
-    def yardstick(self) -> Yardstick:
+    def context(self) -> CriterionContext:
         triangle, layout = self.triangle, self.blueprint.layout
         if layout.width > triangle.n_rows:
             rank, sse = triangle.rank_and_sse(layout.columns)
         else:
             rank, sse = self.model.fit.rank, self.model.fit.sse
         total = triangle.total(layout.intercept)
-        return Yardstick(
-            triangle.n_rows, total, triangle.floor, layout.intercept, len(layout.terms), sse, rank
+        return CriterionContext(
+            triangle.n_rows,
+            total,
+            triangle.floor,
+            layout.intercept,
+            len(layout.terms),
+            sse,
+            rank,
+            lambda sse, n: -n / 2 * np.log(sse / n),
         )
 
     def summing(self, copy: bool) -> Callable[[Callable[[Floats], Floats]], Floats]:
@@ -94,7 +101,7 @@ def compress_rows(rows: Rows, survey: Survey, blueprint: Blueprint) -> Design:
     weight = rows.recipe.weight
     with np.errstate(over="ignore", invalid="ignore"):
         compressed = rows.reduce(partial(compress_frame, blueprint, weight), merge, "fitting")
-        triangle: Triangle = compressed.triangle()
+        triangle: RFactor = compressed.triangle()
     peak = np.maximum(triangle.r.max(axis=0), -triangle.r.min(axis=0))
     if len(extreme := np.flatnonzero(~(peak < _LARGEST) | ((peak > 0) & (peak < _SMALLEST)))):
         layout = blueprint.layout
@@ -104,13 +111,13 @@ def compress_rows(rows: Rows, survey: Survey, blueprint: Blueprint) -> Design:
 
 
 def compress_frame(blueprint: Blueprint, weight: Variable | None, frame: Frame) -> Any:
-    """A Triangle or GroupedRows: either merges with its like, and then gives its `triangle()`."""
+    """A RFactor or AbsorbedRFactor: either merges with its like, and then gives its `triangle()`."""
     values, y, weights = _evaluate(blueprint, weight, frame)
     if not (large := blueprint.large_factor):
         return compress((block, _part(weights, rows)) for rows, block in blueprint.blocks(values, y))
     codes, blocks = values[large.name], large.rest.blocks(values, y)
     return reduce(
-        merge, (GroupedRows.of(large.spread, b, _part(weights, rows), codes[rows]) for rows, b in blocks)
+        merge, (AbsorbedRFactor.of(large.spread, b, _part(weights, rows), codes[rows]) for rows, b in blocks)
     )
 
 

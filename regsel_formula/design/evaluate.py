@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regsel_formula.engine.arrays import Floats
 from regsel_formula.errors import DataError, listed, suggest
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import ELEMENTWISE, Variable, truth_word
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.tables.model import Column, Labels, Level, level_text
 
 # The mean and standard deviation for each call of scale(), by its text.

@@ -14,9 +14,9 @@ import numpy as np
 from regsel_formula.design.blueprint import Blueprint
 from regsel_formula.design.evaluate import Evaluator, in_order
 from regsel_formula.design.survey import Levels, Numbers, Summary
-from regsel_formula.engine.arrays import Floats, join_blocks
 from regsel_formula.errors import ModelError
 from regsel_formula.language.variables import Variable, column_label
+from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.tables.model import Labels, Level
 
 # The values that each column takes; the grid is their product, the last varying fastest.
@@ -89,7 +89,7 @@ def grid_rows(blueprint: Blueprint, axes: Axes, nudge: tuple[str, complex] | Non
             part.layout.fill(block, values, blueprint.anchors)
             for name in part.layout.variables:
                 block[values[name] < 0 if name in layout.levels else []] = np.nan
-            columns = join_blocks(layout.blocks[term] for term in terms)
+            columns = concatenate(layout.blocks[term] for term in terms)
             shape = [len(own[column]) if column in own else 1 for column in axes]
             cells = block[:, 1:].reshape(*shape, evaluator.size // prod(shape), len(columns))
             rows.reshape(*map(len, axes.values()), -1)[..., columns] = cells.mean(axis=-2)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from regsel_formula.design.coding import Coding, code_terms
-from regsel_formula.engine.arrays import Floats, Ints
 from regsel_formula.errors import DataError
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import backticked
 from regsel_formula.language.terms import Powers, Term, raised
+from regsel_formula.linalg.arrays import Floats, Ints
 
 # A column's dummies: each factor's level, by position.
 Cell = tuple[tuple[str, int], ...]

@@ -8,11 +8,11 @@ from scipy import special
 
 from regsel_formula.design.blueprint import Blueprint
 from regsel_formula.design.recoding import multiply_out, recenter
-from regsel_formula.engine.arrays import Floats, Ints, positions
-from regsel_formula.engine.fit import Fit
-from regsel_formula.engine.grouped import GroupedProjection
-from regsel_formula.engine.lapack import times_upper
-from regsel_formula.engine.triangle import Triangle
+from regsel_formula.linalg.absorbed import AbsorbedProjection
+from regsel_formula.linalg.arrays import Floats, Ints, positions
+from regsel_formula.linalg.lapack import times_upper
+from regsel_formula.linalg.rfactor import RFactor
+from regsel_formula.linalg.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +26,18 @@ class Model:
     """
 
     blueprint: Blueprint
-    fit: Fit
+    fit: Solution
     mean: float
     mean_weight: float
     sandwich: Floats | None = None
 
     @classmethod
-    def of(cls, blueprint: Blueprint, triangle: Triangle) -> "Model":
+    def of(cls, blueprint: Blueprint, triangle: RFactor) -> "Model":
         mean_weight = float(triangle.r[0, 0] ** 2 / triangle.n_rows)
         return cls(blueprint, triangle.fit(blueprint.layout.columns), float(triangle.means[-1]), mean_weight)
 
     @cached_property
-    def reported(self) -> Fit:
+    def reported(self) -> Solution:
         """The fit of the columns that the coefficients belong to."""
         blueprint = self.blueprint
         if blueprint.anchors == blueprint.centers:
@@ -84,12 +84,12 @@ class Model:
         return x @ fit.inverse
 
     @cached_property
-    def grouped(self) -> GroupedProjection:
+    def grouped(self) -> AbsorbedProjection:
         """For a blueprint with a large factor."""
         assert self.blueprint.large_factor
         ends = self.blueprint.layout.first, 1
         coef, inverse = np.pad(self.fit.coef, ends), np.pad(self.fit.inverse, [ends, (0, 0)])
-        return GroupedProjection(self.blueprint.large_factor.spread, coef, inverse)
+        return AbsorbedProjection(self.blueprint.large_factor.spread, coef, inverse)
 
     def variance(self, coordinates: Floats) -> Floats:
         if self.sandwich is None:

@@ -19,10 +19,10 @@ from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.rows import Frame, Pick, RowFault, Rows
 from regsel_formula.design.survey import Levels, Survey, survey_frame
-from regsel_formula.engine.arrays import Ints
-from regsel_formula.engine.triangle import Triangle
 from regsel_formula.errors import ModelError, TooFewRows
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Ints
+from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.tables.model import Labels
 
 T = TypeVar("T")
@@ -153,7 +153,7 @@ def _check_assigned(frame: Frame, variable: Variable, unknown: Any) -> None:
         )
 
 
-def fold_triangles(design: Design, partition: Partition) -> tuple[tuple[Triangle, Triangle], ...]:
+def fold_triangles(design: Design, partition: Partition) -> tuple[tuple[RFactor, RFactor], ...]:
     """Each fold's training rows and its own."""
     blueprint, weight = design.blueprint, design.rows.recipe.weight
     parts = partition.reduce(
@@ -217,4 +217,4 @@ def _training_design(whole: Blueprint, rows: Rows, survey: Survey, compressed: A
         return compress_rows(rows, survey, own)
     # The parts' triangles serve, as their columns span what the training rows' own would.
     r = recenter(compressed.triangle().r, layout, whole.anchors, own.anchors)
-    return Design(rows, survey, own, Triangle.of(r, survey.n))
+    return Design(rows, survey, own, RFactor.of(r, survey.n))

@@ -11,10 +11,10 @@ from regsel_formula.design.evaluate import is_missing
 from regsel_formula.design.model import Model
 from regsel_formula.design.recipe import columns_of, needed_columns, require_columns
 from regsel_formula.design.rows import Frame, RowFault, frames_of, locating
-from regsel_formula.engine.arrays import Bools, Floats
-from regsel_formula.engine.threads import threads_for
 from regsel_formula.errors import RegselError, RegselWarning, suggest
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.model import Labels, Request, Table, level_text
 

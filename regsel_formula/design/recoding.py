@@ -8,8 +8,8 @@ from math import comb, prod
 import numpy as np
 
 from regsel_formula.design.layout import Cell, Layout, Run
-from regsel_formula.engine.arrays import Floats
 from regsel_formula.language.terms import Powers
+from regsel_formula.linalg.arrays import Floats
 
 Centers = Mapping[str, float]
 # A combination of a layout's columns.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from regsel_formula.design.model import Model
 from regsel_formula.design.rows import Frame, Rows
-from regsel_formula.engine.arrays import Floats
-from regsel_formula.engine.criteria import LEAST_ROOM, press_terms
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.leverage import LEVERAGE_TOLERANCE, press_terms
 
 T = TypeVar("T")
 
@@ -128,7 +128,7 @@ def _measure(model: Model, weight: Variable | None, robust: str | None, frame: F
         leverage[rows] = np.minimum(squares * w, 1)
         if robust:
             # A row of leverage 1 has no residual to tell its variance, so the MSE stands in.
-            is_free = leverage[rows] < 1 - LEAST_ROOM
+            is_free = leverage[rows] < 1 - LEVERAGE_TOLERANCE
             own = residuals[rows] ** 2 * w * ROBUST[robust](leverage[rows] * is_free, fit.n_rows, fit.rank)
             coordinates *= np.sqrt(w * np.where(is_free, own, fit.mse))[:, None]
             sandwich = sandwich + coordinates.T @ coordinates

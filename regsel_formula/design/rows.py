@@ -13,11 +13,11 @@ import pandas as pd
 
 from regsel_formula.design.evaluate import Evaluator, Orders, Scales, in_order, is_missing
 from regsel_formula.design.recipe import Recipe
-from regsel_formula.engine.arrays import Floats
-from regsel_formula.engine.threads import THREADED_ROWS
 from regsel_formula.errors import DataError, listed
 from regsel_formula.language.syntax import quote_name
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.parallel import ahead
 from regsel_formula.progress import progress
 from regsel_formula.tables.model import Chunk, Column, Labels, Scan

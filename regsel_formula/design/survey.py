@@ -11,11 +11,11 @@ import numpy as np
 from regsel_formula.design.evaluate import Orders, Scales, check_level_count
 from regsel_formula.design.recipe import Recipe
 from regsel_formula.design.rows import Frame, FrameKey, Rows, Tally
-from regsel_formula.engine.arrays import Floats
 from regsel_formula.errors import DataError, TooFewRows, listed
 from regsel_formula.language.limits import MOST_POWER
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import Variable, scale_calls
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.tables.model import Column, Labels, Level, level_text
 
 _ENOUGH_VALUES = MOST_POWER + 1

@@ -7,10 +7,10 @@ from regsel_formula.design.model import Model
 from regsel_formula.design.recoding import sum_to_zero
 from regsel_formula.directives.analysis import Columns, Finding
 from regsel_formula.directives.study import Action, Study
-from regsel_formula.engine.arrays import join_blocks
-from regsel_formula.engine.ftest import FTest
 from regsel_formula.language.options import Directive, Option, whole
 from regsel_formula.language.syntax import backticked
+from regsel_formula.linalg.arrays import concatenate
+from regsel_formula.linalg.ftest import FTest
 
 KINDS = {1: "sequential", 2: "marginal", 3: "partial"}
 
@@ -45,7 +45,7 @@ def _adjusted(model: Model, kind: int) -> list[FTest]:
         for term, contained in enumerate(lower_terms(layout.terms, model.blueprint.variables)):
             for lower in contained:
                 left_out[lower].append(blocks[term])
-    return [fit.extra(out[0], fit.others(join_blocks(out))) for out in left_out]
+    return [fit.extra(out[0], fit.others(concatenate(out))) for out in left_out]
 
 
 def _describe(study: Study, directive: Directive) -> list[Finding]:

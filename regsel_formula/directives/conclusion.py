@@ -12,19 +12,19 @@ from regsel_formula.design.model import Model
 from regsel_formula.design.survey import Numbers
 from regsel_formula.directives.analysis import Analysis, Finding
 from regsel_formula.directives.study import Study
-from regsel_formula.engine.criteria import CRITERIA, REPORTED
 from regsel_formula.errors import listed
 from regsel_formula.language.terms import write_terms
+from regsel_formula.models.criteria import CRITERIA, REPORTED
 
 
 def conclude(study: Study, findings: Sequence[Finding] = ()) -> Analysis:
     design, residuals = study.design, study.residuals
-    model, recipe, yardstick = residuals.model, design.rows.recipe, design.yardstick
+    model, recipe, context = residuals.model, design.rows.recipe, design.context
     fit = model.fit
     criteria: dict[str, float] = {"n": fit.n_rows, "p": fit.rank}
     for name in REPORTED:
         score = residuals.press if CRITERIA[name].source == "press" else fit.sse
-        criteria[name] = float(CRITERIA[name].value(yardstick, score, fit.rank, len(study.terms)))
+        criteria[name] = float(CRITERIA[name].value(context, score, fit.rank, len(study.terms)))
     blueprint, triangle = design.blueprint, design.triangle  # not the design, which would keep the data alive
     return Analysis(
         source=study.plan.text,

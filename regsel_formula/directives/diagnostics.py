@@ -5,8 +5,8 @@ import numpy as np
 from regsel_formula.design.model import Model
 from regsel_formula.design.residuals import Residuals
 from regsel_formula.directives.analysis import Columns
-from regsel_formula.engine.arrays import Floats, Ints, lengths, upper_factor
-from regsel_formula.engine.criteria import press_terms
+from regsel_formula.linalg.arrays import Floats, Ints, lengths, upper_factor
+from regsel_formula.models.leverage import press_terms
 
 
 def influence(residuals: Residuals) -> Columns:

@@ -14,11 +14,11 @@ from regsel_formula.design.model import Model
 from regsel_formula.design.survey import Levels, Numbers, Summary
 from regsel_formula.directives.analysis import Finding
 from regsel_formula.directives.study import Action, Study
-from regsel_formula.engine.arrays import Floats, positions
 from regsel_formula.errors import ModelError, listed, suggest
 from regsel_formula.language.options import Directive, Option, each, required
 from regsel_formula.language.syntax import Node, backticked, spell
 from regsel_formula.language.variables import truth_word
+from regsel_formula.linalg.arrays import Floats, positions
 from regsel_formula.tables.model import Level, level_text, plain_level
 
 # Values for some columns, or for the one numeric column in question.

@@ -16,9 +16,9 @@ from regsel_formula.design.survey import Levels, survey_rows
 from regsel_formula.directives.analysis import Analysis, Finding
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Study
-from regsel_formula.engine.arrays import Floats, Ints
 from regsel_formula.errors import ModelError, counted, listed
 from regsel_formula.language.plan import Plan
+from regsel_formula.linalg.arrays import Floats, Ints
 
 _MOST_POINTS = 4000
 

@@ -10,10 +10,10 @@ from regsel_formula.design.residuals import PerRow, Residuals
 from regsel_formula.directives.analysis import Finding, as_columns
 from regsel_formula.directives.study import Action, Study
 from regsel_formula.directives.test import TEST_COLUMNS
-from regsel_formula.engine.arrays import Floats
-from regsel_formula.engine.ftest import FTest
 from regsel_formula.errors import ModelError
 from regsel_formula.language.options import Directive
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.ftest import FTest
 
 _MOST_STREAMED_GROUPS = 1_000_000
 

@@ -21,10 +21,10 @@ from regsel_formula.directives import (
 from regsel_formula.directives.analysis import Analysis, Finding, Grouped
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Action, Study
-from regsel_formula.engine.threads import threads_for
 from regsel_formula.errors import FormulaError
 from regsel_formula.language.options import Option, Signature, one_of
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.tables.model import Table
 
 _ROBUST = Signature(

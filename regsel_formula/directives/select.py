@@ -11,13 +11,15 @@ from regsel_formula.directives.analysis import Finding
 from regsel_formula.directives.select_tables import ranking_finding, steps_finding
 from regsel_formula.directives.study import Action, Choice, Study
 from regsel_formula.directives.validate import read_folds
-from regsel_formula.engine.criteria import ALIASES, CRITERIA
-from regsel_formula.engine.triangle import Triangle
 from regsel_formula.errors import ModelError, counted
 from regsel_formula.language.options import SEED, Directive, Option, between, each, one_of, switch, whole
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node
-from regsel_formula.search import exact, stepping
+from regsel_formula.linalg.rfactor import RFactor
+from regsel_formula.models.criteria import ALIASES, CRITERIA
+from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.search import exact, stepwise
 from regsel_formula.search.problem import Problem
 
 STEPPING = ("forward", "backward", "stepwise")
@@ -55,7 +57,7 @@ def _check(select: Directive) -> None:
     ):
         cure = "Add size=, or use method=subsets, or a criterion such as adjR2 or BIC."
         raise select.error("criterion", f"{criterion} always favours the full model.", cure)
-    if "method" in select or CRITERIA[criterion].source != "sse":
+    if "method" in select or CRITERIA[criterion].source != "deviance":
         _check_method(select, select["method"] or "stepwise")
 
 
@@ -77,12 +79,12 @@ def _choose(study: Study, select: Directive) -> Choice:
     strong, criterion = select["hierarchy"] == "strong", CRITERIA[select["criterion"]]
     # Only then does every admissible model keep the lower terms that its anchors rely on.
     design = study.design.only(study.terms, anchored=strong and study.design.blueprint.layout.intercept)
-    n, full_rank = study.distinct_rows or design.survey.n, design.yardstick.full_rank
-    suits_best = len(study.terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "sse"
+    n, full_rank = study.distinct_rows or design.survey.n, design.context.full_rank
+    suits_best = len(study.terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "deviance"
     method: Any = select["method"] or ("best" if suits_best else "stepwise")
     _check_method(select, method)
     needs_full = method == "backward" or _starts_full(select)
-    if (needs_full and full_rank == n) or (criterion.name == "Cp" and study.design.yardstick.full_rank == n):
+    if (needs_full and full_rank == n) or (criterion.name == "Cp" and study.design.context.full_rank == n):
         raise ModelError(
             f"{'Starting from the full model' if needs_full else 'Cp'} needs residual degrees of freedom, and the "
             f"full model leaves none in {counted(n, 'row')}. Use select(AICc, method=forward), or fewer terms."
@@ -97,22 +99,36 @@ def _choose(study: Study, select: Directive) -> Choice:
     if method in EXACT:
         ranking = exact.search(problem, method, select["top"], select["time_limit"])
         chosen = tuple(
-            t for t, is_in in zip(study.terms, ranking.members[ranking.winner], strict=True) if is_in
+            t for t, is_in in zip(study.terms, ranking.subsets.members[ranking.winner], strict=True) if is_in
         )
-        return Choice(chosen, lambda: told(ranking_finding(design, problem, ranking, method)), ranking.proven)
+        return Choice(
+            chosen,
+            lambda: told(
+                ranking_finding(
+                    study.names(study.terms),
+                    problem,
+                    ranking,
+                    method,
+                    lambda: _scorer(design, problem.context, True),
+                )
+            ),
+            ranking.proven,
+        )
 
     enter, remove = select["enter"], select["remove"]
     if method == "stepwise" and enter > remove:
         enter = remove = enter if "enter" in select else remove
     start = range(len(study.terms)) if _starts_full(select) else _numbers(design, select["start"] or ())
-    if start and design.triangle.fit(problem.columns(problem.closure(start))).rank == n:
+    if start and problem.scorer.fit(problem.members(problem.closure(start))).rank[0] == n:
         raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-    path = stepping.step(problem, method, start, enter, remove, select["joint"])
+    path = stepwise.step(problem, method, start, enter, remove, select["joint"])
     limits = {
         name: value for name, value in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
     }
-    chosen = tuple(study.terms[term] for term in sorted(path.terms))
-    return Choice(chosen, lambda: told(steps_finding(design, problem, path, method, limits)))
+    chosen = tuple(study.terms[term] for term in sorted(path[-1].subset.terms))
+    return Choice(
+        chosen, lambda: told(steps_finding(study.names(study.terms), problem, path, method, limits))
+    )
 
 
 def _pose(design: Design, select: Directive, whole_design: Design, n: int) -> Problem:
@@ -121,23 +137,22 @@ def _pose(design: Design, select: Directive, whole_design: Design, n: int) -> Pr
     count, strong = len(layout.terms), select["hierarchy"] == "strong"
     needed = needs(layout.terms, layout.intercept, layout.levels, design.blueprint.variables, strong)
     keep, min_size, max_size = size_rules(select, needed, _numbers(design, select["keep"] or ()))
-    is_capped = design.yardstick.full_rank == n and "max_size" not in select and "size" not in select
+    is_capped = design.context.full_rank == n and "max_size" not in select and "size" not in select
     problem = Problem(
-        triangle=design.triangle,
-        blocks=layout.blocks,
+        scorer=_scorer(
+            design,
+            replace(whole_design.context, n_candidates=count),
+            criterion.source == "press" and n * layout.width <= _MOST_CELLS_KEPT,
+            _fold_triangles(design, select) if criterion.source == "folds" else (),
+        ),
         needs=needed,
         criterion=criterion,
-        yardstick=replace(whole_design.yardstick, n_candidates=count),
         keep=keep,
         min_size=min_size,
         max_size=max_size,
         max_rank=min(design.survey.n // 2, n - 1) if is_capped else n - 1,
-        sum_over_rows=design.summing(
-            copy=criterion.source == "press" and n * layout.width <= _MOST_CELLS_KEPT
-        ),
-        folds=_fold_triangles(design, select) if criterion.source == "folds" else (),
     )
-    least = design.triangle.fit(problem.columns(keep)).rank if keep else int(layout.intercept)
+    least = int(problem.scorer.fit(problem.members(keep)).rank[0]) if keep else int(layout.intercept)
     if least >= n:
         raise ModelError(
             f"With {counted(n, 'row')}, the smallest model allowed leaves no residual degrees of freedom. "
@@ -145,6 +160,14 @@ def _pose(design: Design, select: Directive, whole_design: Design, n: int) -> Pr
         )
     cautions.refuse_if_all_infinite(problem)
     return replace(problem, max_rank=max(problem.max_rank, least))
+
+
+def _scorer(design: Design, context: Any, copy: bool, folds: Any = ()) -> LeastSquaresScorer:
+    layout = design.blueprint.layout
+    return LeastSquaresScorer(
+        CandidateColumns(design.triangle, layout.blocks, layout.intercept, design.summing(copy), folds),
+        context,
+    )
 
 
 def size_rules(
@@ -187,7 +210,7 @@ def _mentions(select: Directive) -> list[Node]:
     return [*(select["keep"] or ()), *(() if _starts_full(select) else select["start"] or ())]
 
 
-def _fold_triangles(design: Design, select: Directive) -> tuple[tuple[Triangle, Triangle], ...]:
+def _fold_triangles(design: Design, select: Directive) -> tuple[tuple[RFactor, RFactor], ...]:
     return partition.fold_triangles(design, partition.folds(design, select["folds"], select["seed"]))
 
 
@@ -218,9 +241,9 @@ SELECT = Action(
         Option("keep", each, "Terms that are always in, as in keep=[x1, g]."),
         Option("start", _read_start, "Where stepwise begins: full, or a list of terms."),
         Option("joint", switch, "When stuck, also try each term together with those it needs.", True),
-        Option("enter", _probability, "With F, a term enters if its p-value is below this.", stepping.ENTER),
+        Option("enter", _probability, "With F, a term enters if its p-value is below this.", stepwise.ENTER),
         Option(
-            "remove", _probability, "With F, a term leaves if its p-value is above this.", stepping.REMOVE
+            "remove", _probability, "With F, a term leaves if its p-value is above this.", stepwise.REMOVE
         ),
         Option("size", whole(0), "Exactly this many terms, for an exact method."),
         Option("max_size", whole(0), "At most this many terms."),

@@ -8,14 +8,13 @@ import numpy as np
 from regsel_formula.design.design import Design
 from regsel_formula.errors import ModelError, listed
 from regsel_formula.language.options import Directive
-from regsel_formula.search import exact
 from regsel_formula.search.problem import Problem
 
 _WHY_INFINITE = {"press": "a level or cell has only one row", "folds": "a level or cell lies within one fold"}
 
 
 def notes(design: Design, problem: Problem, select: Directive) -> Iterator[str]:
-    n, full_rank = design.survey.n, design.yardstick.full_rank
+    n, full_rank = design.survey.n, design.context.full_rank
     if problem.max_rank < min(n - 1, full_rank):
         yield (
             "The full model leaves no residual degrees of freedom, so the search stops at "
@@ -34,15 +33,7 @@ def notes(design: Design, problem: Problem, select: Directive) -> Iterator[str]:
 
 def _unpredictable(problem: Problem, models: list[frozenset[int]]) -> list[bool]:
     """Which of the models have an infinite PRESS or CV."""
-    if problem.criterion.source == "press":
-        members = np.array(
-            [[term in model for term in range(len(problem.blocks))] for model in models], dtype=bool
-        )
-        return list(np.isinf(exact.press_of(problem, members)))
-    columns = map(problem.columns, models)
-    return [
-        min(train.fit(c).rank for train, _ in problem.folds) < problem.triangle.fit(c).rank for c in columns
-    ]
+    return list(np.isinf(problem.score(problem.members(*models)).error))
 
 
 def barred(design: Design, problem: Problem) -> list[str]:

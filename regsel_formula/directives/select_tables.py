@@ -1,83 +1,98 @@
-"""The story of a search: its steps, or its table of models."""
+"""The tables of a search: its steps, or the models that it lists."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise, repeat
 
 import numpy as np
 
-from regsel_formula.design.design import Design
 from regsel_formula.directives.analysis import Columns, Finding, as_columns
-from regsel_formula.engine.criteria import CRITERIA, REPORTED
-from regsel_formula.search import exact
+from regsel_formula.linalg.arrays import Bools
+from regsel_formula.models.criteria import CRITERIA, REPORTED
+from regsel_formula.models.scorer import Scorer
+from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.stepping import Path
+from regsel_formula.search.stepwise import ScoredModel
 
 STEP_COLUMNS = ("action", "term", "df", "F", "p_value")
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
 # Each row's PRESS costs a pass over the data, so those of a long table wait until they are asked for.
 _FIRST_ROWS = 20
+_TERMS_AT_ONCE = 10
 
 
 def steps_finding(
-    design: Design, problem: Problem, path: Path, method: str, limits: Mapping[str, float]
+    names: Sequence[str],
+    problem: Problem,
+    path: Sequence[ScoredModel],
+    method: str,
+    limits: Mapping[str, float],
 ) -> Finding:
-    terms, criterion = design.blueprint.layout.terms, problem.criterion
-    rows = [
-        {"action": "add" if step.adding else "drop", "term": " + ".join(terms[t].name for t in step.terms)}
-        | vars(step.test)
-        for step in path.steps
-    ]
-    table = dict(as_columns(rows, STEP_COLUMNS))
+    criterion, rows = problem.criterion, []
+    for before, after in pairwise(model.subset for model in path):
+        adding = len(after.terms) > len(before.terms)
+        moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
+        test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
+        rows.append({"action": "add" if adding else "drop", "term": moved} | test)
+    table, start = dict(as_columns(rows, STEP_COLUMNS)), np.nan
     if criterion.source == "test":
         detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
     else:
-        table[criterion.name] = [step.value for step in path.steps]
-        detail = f"from {path.start_value:.5g}"
-    notes = ["No move qualified."] * (not path.steps) + [_EXACT_FIT] * (
-        path.is_exact and method != "backward"
-    )
-    facts = {"criterion": criterion.name, "method": method, "start": path.start_value}
+        errors, ranks, sizes = np.array([(m.error, m.subset.rank, len(m.subset.terms)) for m in path]).T
+        start, *table[criterion.name] = criterion.value(problem.context, errors, ranks, sizes).tolist()
+        detail = f"from {start:.5g}"
+    is_exact = bool(path[-1].subset.deviance <= problem.context.floor) and method != "backward"
+    notes = ["No move qualified."] * (not rows) + [_EXACT_FIT] * is_exact
+    facts = {"criterion": criterion.name, "method": method, "start": start}
     return Finding("steps", f"Selection: {method} by {criterion.name}, {detail}", table, notes, facts=facts)
 
 
-def ranking_finding(design: Design, problem: Problem, ranking: exact.Ranking, method: str) -> Finding:
-    names, criterion, count = (
-        [term.name for term in design.blueprint.layout.terms],
-        problem.criterion,
-        len(ranking.sse),
-    )
-    is_long = count > _FIRST_ROWS and method != "subsets"
-    if is_long and criterion.source != "press":
-        problem = replace(problem, sum_over_rows=design.summing(copy=True))
+def ranking_finding(
+    names: Sequence[str], problem: Problem, ranking: Ranking, method: str, detach: Callable[[], Scorer]
+) -> Finding:
+    """`detach` gives a scorer with its own copy of the rows, for the part of a long table that waits."""
+    criterion, context, listed = problem.criterion, problem.context, ranking.subsets
+    is_long = len(listed) > _FIRST_ROWS and method != "subsets"
+    scorer = detach() if is_long and criterion.source != "press" else problem.scorer
 
     def rows(first: int | None) -> Columns:
-        members, rank = ranking.members[:first], ranking.rank[:first]
-        sse, score = ranking.sse[:first], ranking.score[:first]
-        press = score if criterion.source == "press" else exact.press_of(problem, members)
-        scores, size = {"sse": sse, "press": press, "folds": score}, members.sum(axis=1)
-        shown = (CRITERIA[name] for name in dict.fromkeys([*REPORTED, criterion.name]))
-        values = {c.name: c.value(problem.yardstick, scores[c.source], rank, size) for c in shown}
-        return {
-            "terms": ranking[:first].named(names),
-            "p": np.asarray(rank),
-            **values,
-        }
+        subsets = listed[:first]
+        errors, size = (
+            {"deviance": subsets.deviance, criterion.source: subsets.error},
+            subsets.members.sum(axis=1),
+        )
+        table = {"terms": _term_names(subsets.members, names), "p": subsets.rank}
+        for shown in (CRITERIA[name] for name in dict.fromkeys([*REPORTED, criterion.name])):
+            if shown.source not in errors:
+                errors[shown.source] = scorer.prediction_errors(subsets, shown.source)
+            table[shown.name] = shown.value(context, errors[shown.source], subsets.rank, size)
+        return table
 
-    warnings = []
-    if not ranking.proven:
-        warnings = [
-            "The search hit its time limit, so this is the best model found, not a proven optimum. "
-            "Raise time_limit=, or narrow the search with max_size= or keep=."
-        ]
-    notes = [_EXACT_FIT] if ranking.sse[ranking.winner] <= problem.yardstick.floor else []
+    unproven = (
+        "The search hit its time limit, so this is the best model found, not a proven optimum. "
+        "Raise time_limit=, or narrow the search with max_size= or keep=."
+    )
+    notes = [_EXACT_FIT] if listed.deviance[ranking.winner] <= context.floor else []
     title = f"Selection: {method} by {criterion.name}, {'proven optimal' if ranking.proven else 'NOT proven'}"
     facts = {
         "criterion": criterion.name,
         "method": method,
         "proven": ranking.proven,
-        "winner": int(ranking.winner),
-        "rows": count,
+        "winner": ranking.winner,
+        "rows": len(listed),
+        "shown": _FIRST_ROWS if is_long else len(listed),
     }
-    facts["shown"] = _FIRST_ROWS if is_long else count
-    table = rows(_FIRST_ROWS if is_long else None)
+    table, warnings = rows(_FIRST_ROWS if is_long else None), [unproven] * (not ranking.proven)
     return Finding("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
+
+
+def _term_names(members: Bools, names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each model's terms. For a million models, joining the few patterns of ten terms beats picking each term."""
+    terms = np.fromiter(repeat((), len(members)), object, len(members))
+    for start in range(0, len(names), _TERMS_AT_ONCE):
+        some = members[:, start : start + _TERMS_AT_ONCE]
+        codes = some @ (1 << np.arange(some.shape[1], dtype=np.int16))
+        patterns = np.empty(2**_TERMS_AT_ONCE, dtype=object)
+        for code in np.flatnonzero(np.bincount(codes)).tolist():
+            patterns[code] = tuple(names[start + i] for i in range(_TERMS_AT_ONCE) if code >> i & 1)
+        terms += patterns[codes]
+    return list(terms.tolist())

@@ -8,12 +8,12 @@ import numpy as np
 from regsel_formula.design.model import Model
 from regsel_formula.directives.analysis import Finding, as_columns
 from regsel_formula.directives.study import Action, Study
-from regsel_formula.engine.arrays import Floats, join_blocks
 from regsel_formula.errors import FormulaError, ModelError, listed, suggest
 from regsel_formula.language.expand import named_terms
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node, spell
+from regsel_formula.linalg.arrays import Floats, concatenate
 
 TEST_COLUMNS = ("hypothesis", "df", "df_resid", "SS", "F", "p_value")
 
@@ -41,7 +41,7 @@ def test(model: Model, nodes: Sequence[Node]) -> dict[str, Any]:
 
 
 def test_terms(model: Model, terms: Sequence[int]) -> dict[str, Any]:
-    tested, fit = join_blocks(model.blocks[term] for term in terms), model.reported
+    tested, fit = concatenate(model.blocks[term] for term in terms), model.reported
     names = " = ".join(model.blueprint.layout.terms[term].name for term in terms)
     return {"hypothesis": f"{names} = 0"} | vars(fit.extra(tested, fit.others(tested)))
 
@@ -93,7 +93,7 @@ def _equations(model: Model, node: Node) -> Floats:
     columns = (
         [_position(model, node)]
         if _is_coefficient(model, node)
-        else join_blocks(model.blocks[t] for t in _terms(model, [node]))
+        else concatenate(model.blocks[t] for t in _terms(model, [node]))
     )
     return np.equal.outer(columns, np.arange(len(names) + 1)).astype(float)
 
@@ -129,7 +129,7 @@ def _position(model: Model, node: Node) -> int:
             if spelling in names:
                 return names.index(spelling)
     try:
-        columns = join_blocks(model.blocks[term] for term in _terms(model, [node]))
+        columns = concatenate(model.blocks[term] for term in _terms(model, [node]))
     except FormulaError:
         name = node.word if node.kind == "name" else spell(node)
         raise node.error(

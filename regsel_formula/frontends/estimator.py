@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from regsel_formula import api
-from regsel_formula.engine.arrays import Floats
 from regsel_formula.errors import DataError, require
 from regsel_formula.language.plan import Plan
+from regsel_formula.linalg.arrays import Floats
 
 require("sklearn", "sklearn", "RegselRegressor")
 

@@ -9,10 +9,10 @@ from regsel_formula.design.coding import Coding
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.model import Model
 from regsel_formula.design.survey import Levels, Numbers, Summary
-from regsel_formula.engine.fit import Fit
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable, read_constant, read_variable
+from regsel_formula.linalg.solution import Solution
 
 _FIT_NUMBERS = ("sse", "sst", "floor")
 
@@ -62,7 +62,7 @@ def model_from_dict(saved: dict[str, Any], centers: dict[str, float]) -> Model:
     r = np.zeros((rank, width))
     for row, values in zip(r, saved["r"], strict=True):
         row[width - len(values) :] = values
-    fit = Fit(
+    fit = Solution(
         r=r,
         effects=np.array(saved["effects"], dtype=float),
         kept=np.array(saved["kept"], dtype=bool),

@@ -1,1 +1,1 @@
-"""Triangle and term structure to chosen terms: stepping and exact search."""
+"""Choosing among numbered terms, by stepwise moves or exactly. Models are fitted by a Scorer."""

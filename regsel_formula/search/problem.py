@@ -1,17 +1,14 @@
-"""What a search is given."""
+"""What a search is given: a scorer, a criterion, and the rules that say which models are admissible."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regsel_formula.engine.arrays import Floats, Ints
-from regsel_formula.engine.criteria import Criterion, Yardstick
-from regsel_formula.engine.triangle import Triangle
-
-# One pass over the rows: sums a function of each block [1 X y], already times the root of its weights.
-SumOverRows = Callable[[Callable[[Floats], Floats]], Floats]
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
+from regsel_formula.models.criteria import Criterion, CriterionContext
+from regsel_formula.models.scorer import Scorer, Subsets
+from regsel_formula.search import ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,70 +16,59 @@ class Problem:
     """Candidate terms, numbered from 0, and the rules for choosing among them.
 
     A model is admissible if it holds `keep`, each term's `needs`, between `min_size` and `max_size`
-    terms, and at most `max_rank` coefficients. Of two with tied losses the better has the lower rank,
-    and then the smaller sorted tuple of term numbers.
+    terms, and at most `max_rank` coefficients.
 
     Attributes:
-        blocks: Each term's columns in the triangle. A block may be empty.
         needs: For each term, all that it needs, directly or not. There are no cycles.
         keep: Includes what the kept terms need.
         max_rank: The intercept counts. Always below the number of rows.
-        sum_over_rows: For PRESS. In-memory rows are cheap to pass over again; a file's are not.
-        folds: For CV: (training rows, held-out rows) of each fold.
     """
 
-    triangle: Triangle
-    blocks: tuple[Ints, ...]
-    needs: tuple[frozenset[int], ...]
+    scorer: Scorer
     criterion: Criterion
-    yardstick: Yardstick
+    needs: tuple[frozenset[int], ...]
     keep: frozenset[int]
     min_size: int
     max_size: int
     max_rank: int
-    sum_over_rows: SumOverRows
-    folds: tuple[tuple[Triangle, Triangle], ...] = ()
 
-    def columns(self, terms: Iterable[int]) -> Ints:
-        """A model's columns in the triangle, the intercept's too."""
-        base = np.arange(int(self.yardstick.intercept))
-        return np.concatenate([base, *(self.blocks[term] for term in sorted(terms))])
+    @property
+    def context(self) -> CriterionContext:
+        return self.scorer.context
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.needs)
 
     def closure(self, terms: Iterable[int]) -> frozenset[int]:
         """The smallest model that holds these terms, those kept, and all that they need."""
         return self.keep.union(*({term, *self.needs[term]} for term in terms))
 
-    @cached_property
-    def standard(self) -> "Standard":
-        intercept = self.yardstick.intercept
-        shift = self.triangle.means * intercept
-        shift[0] = 0
-        scale = self.triangle.scale(intercept)
-        scale[-1] = 1
-        return Standard(shift, scale)
+    def removable(self, terms: frozenset[int]) -> list[int]:
+        """Those of a model's terms that are neither kept nor needed by another."""
+        return sorted(terms - self.keep.union(*(self.needs[term] for term in terms)))
 
-    @cached_property
-    def matrix(self) -> Floats:
-        """The triangle in standard units. With an intercept, `matrix[1:, 1:]` is the problem without it."""
-        matrix = self.standard(self.triangle.r)
-        if self.yardstick.intercept:
-            matrix[0, 1:] = 0
-        return matrix
+    def members(self, *models: Collection[int]) -> Bools:
+        """(models, terms): whether each of these sets holds each term."""
+        members = np.zeros((len(models), self.n_terms), dtype=bool)
+        for row, terms in enumerate(models):
+            if terms:
+                members[row, list(terms)] = True
+        return members
 
+    def score(self, members: Bools) -> Subsets:
+        return self.with_errors(self.scorer.fit(members))
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Standard:
-    """Takes weighted rows [1 X y], or a triangle of them, to units in which rank needs no scale.
+    def with_errors(self, subsets: Subsets) -> Subsets:
+        """The models with the error that the criterion asks for, where that is not their deviance."""
+        if not self.criterion.predicts or not len(subsets):
+            return subsets
+        return replace(subsets, error=self.scorer.prediction_errors(subsets, self.criterion.source))
 
-    There a column adds no rank if less than RANK_TOLERANCE of it is left. Most have length 1, and the
-    response keeps its units.
-    """
+    def losses(self, subsets: Subsets) -> Floats:
+        """(2, models): each loss, and the least that rounding could make it."""
+        size = subsets.members.sum(axis=1)
+        return self.criterion.loss(self.context, ties.with_rounding(subsets.error), subsets.rank, size)
 
-    shift: Floats
-    scale: Floats
-
-    def __call__(self, rows: Floats) -> Floats:
-        standard = np.outer(-self.shift, rows[:, 0]).T
-        standard += rows
-        standard /= self.scale
-        return standard
+    def best_first(self, subsets: Subsets, by_rank: bool = False) -> Ints:
+        return ties.best_first(self.losses(subsets), subsets.rank, subsets.members, by_rank)

@@ -8,7 +8,7 @@ from scipy import special
 
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.diagnostics import influence
-from regsel_formula.engine.arrays import Floats
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.report.plots.panel import GREY, RED, Panel, dots, short
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regsel_formula.directives.analysis import Columns, Finding
-from regsel_formula.engine.criteria import CRITERIA
+from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.report.plots.panel import (
     BLUE,
     GREY,

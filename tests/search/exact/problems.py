@@ -5,8 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from regsel_formula.engine.criteria import CRITERIA, Yardstick
-from regsel_formula.engine.triangle import compress
+from regsel_formula.linalg.rfactor import compress
+from regsel_formula.models.criteria import CRITERIA, CriterionContext
+from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search.problem import Problem
 
 
@@ -18,25 +20,37 @@ def make_problem(
     rows = np.column_stack([np.ones(n), *terms, y])
     weights = np.ones(n) if weights is None else weights
 
-    def triangle_of(chosen):
+    def rfactor_of(chosen):
         return compress([(np.array(rows[chosen], order="F"), weights[chosen])])
 
-    triangle = triangle_of(slice(None))
+    rfactor = rfactor_of(slice(None))
     edges = np.cumsum([1] + [term.shape[1] for term in terms])
-    rank, sse = triangle.rank_and_sse(np.arange(1 - intercept, edges[-1]))
+    rank, sse = rfactor.rank_and_sse(np.arange(1 - intercept, edges[-1]))
     needs = tuple(map(frozenset, needs or [()] * len(terms)))
     weighted = rows * np.sqrt(weights)[:, None]
+    folds = () if fold is None else tuple((rfactor_of(fold != f), rfactor_of(fold == f)) for f in set(fold))
+    candidates = CandidateColumns(
+        rfactor,
+        tuple(np.arange(edges[i], edges[i + 1]) for i in range(len(terms))),
+        intercept,
+        lambda of_block: sum(of_block(block) for block in np.array_split(weighted, 2)),
+        folds,
+    )
+    context = CriterionContext(
+        n,
+        rfactor.total(intercept),
+        rfactor.floor,
+        intercept,
+        len(terms),
+        sse,
+        rank,
+        lambda sse, n: -n / 2 * np.log(sse / n),
+    )
     return Problem(
-        triangle=triangle,
-        blocks=tuple(np.arange(edges[i], edges[i + 1]) for i in range(len(terms))),
+        scorer=LeastSquaresScorer(candidates, context),
         needs=needs,
         criterion=CRITERIA[criterion],
-        yardstick=Yardstick(n, triangle.total(intercept), triangle.floor, intercept, len(terms), sse, rank),
         keep=frozenset(keep).union(*(needs[term] for term in keep)),
-        sum_over_rows=lambda of_block: sum(of_block(block) for block in np.array_split(weighted, 2)),
-        folds=()
-        if fold is None
-        else tuple((triangle_of(fold != f), triangle_of(fold == f)) for f in set(fold)),
         **{"min_size": 0, "max_size": len(terms), "max_rank": n - 1 if rank < n else n // 2, **limits},
     )
 
@@ -80,7 +94,7 @@ def random_case(seed, most_terms=8, criteria=None, fewest_terms=1):
         fold=fold if criterion == "CV" else None,
         **limits,
     )
-    if criterion == "Cp" and not problem.criterion.defined(problem.yardstick):
+    if criterion == "Cp" and not problem.criterion.defined(problem.context):
         return random_case(seed + 10**6, most_terms, criteria, fewest_terms)
     rows = np.column_stack([np.ones(n), x, y]) * np.sqrt(weights)[:, None]
     return Case(problem, rows, fold, int(rng.choice([1, 1, 2, 5])))
@@ -138,8 +152,8 @@ class Answer:
 
     @staticmethod
     def of(case, terms):
-        problem = case.problem
-        columns, scale = problem.columns(terms), problem.triangle.scale(problem.yardstick.intercept)
+        candidates = case.problem.scorer.candidates
+        columns, scale = candidates.columns(terms), candidates.rfactor.scale(candidates.intercept)
         return _fit(case, terms, case.rows[:, columns] / scale[columns], case.rows[:, -1])
 
 
@@ -147,7 +161,7 @@ def brute_force(case):
     """Every admissible model, each fitted to the rows on its own."""
     problem, answers = case.problem, {}
     for size in range(problem.min_size, problem.max_size + 1):
-        for terms in combinations(range(len(problem.blocks)), size):
+        for terms in combinations(range(problem.n_terms), size):
             if problem.keep.union(*(problem.needs[term] for term in terms)) <= set(terms):
                 answer = Answer.of(case, terms)
                 if answer.rank <= problem.max_rank:
@@ -194,7 +208,7 @@ def is_idle(answer, answers):
 
 def loss_of(problem, answer, score=None):
     score = answer.score if score is None else score
-    return float(problem.criterion.loss(problem.yardstick, score, answer.rank, len(answer.terms)))
+    return float(problem.criterion.loss(problem.context, score, answer.rank, len(answer.terms)))
 
 
 def in_order(problem, answers, count):
@@ -214,7 +228,7 @@ def assert_same_order(problem, got, expected, answers):
     for terms, wanted in zip(got, expected, strict=True):
         if terms != wanted.terms:
             pair = answers[terms], wanted
-            floor = problem.yardstick.floor
+            floor = problem.context.floor
             assert any(a.blur > 1e-12 * np.sqrt(a.score) and a.score + a.blur**2 > floor for a in pair)
             lows = [loss_of(problem, a, max(np.sqrt(a.score) - a.blur, 0) ** 2 * (1 - 1e-10)) for a in pair]
             highs = [loss_of(problem, a, (np.sqrt(a.score) + a.blur) ** 2) for a in pair]
@@ -222,10 +236,10 @@ def assert_same_order(problem, got, expected, answers):
 
 
 def assert_agrees(case, ranking, method, answers):
-    problem = case.problem
-    got = [tuple(np.flatnonzero(row).tolist()) for row in ranking.members]
+    problem, listed = case.problem, ranking.subsets
+    got = [tuple(np.flatnonzero(row).tolist()) for row in listed.members]
     assert ranking.proven
-    for terms, rank, sse, score in zip(got, ranking.rank, ranking.sse, ranking.score, strict=True):
+    for terms, rank, sse, score in zip(got, listed.rank, listed.deviance, listed.error, strict=True):
         answer = answers[terms]
         assert rank == answer.rank
         assert abs(np.sqrt(sse) - np.sqrt(answer.sse)) <= 10 * answer.blur

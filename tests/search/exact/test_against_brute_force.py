@@ -6,13 +6,14 @@ import pytest
 from search.exact.problems import Answer, assert_agrees, assert_same_order, brute_force, random_case
 
 from regsel_formula.errors import ModelError
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search import exact
-from regsel_formula.search.exact import branching, scoring
+from regsel_formula.search.least_squares import branching
 
 
 @pytest.fixture
 def kernel_only(monkeypatch):
-    monkeypatch.setattr(exact, "_is_small", lambda problem: False)
+    monkeypatch.setattr(exact, "_is_small", lambda *_: False)
 
 
 @pytest.fixture
@@ -56,8 +57,14 @@ def test_enumeration_finds_the_optimum():
     check(range(4000, 4400), ["best", "subsets", "all"], most_terms=7)
 
 
+def test_plain_branch_and_bound_finds_the_optimum(monkeypatch):
+    monkeypatch.setattr(exact, "LeastSquaresScorer", type(None))  # so that ours counts as any other scorer
+
+    check(range(7000, 7150), ["best", "subsets", "all"], most_terms=6)
+
+
 def test_compiled_scoring_gives_press_and_cv(monkeypatch):
-    monkeypatch.setattr(scoring, "_is_long", lambda problem, members, n_rows: True)
+    monkeypatch.setattr(LeastSquaresScorer, "_is_long", lambda *_: True)
 
     check(range(5000, 5080), ["all"], most_terms=6, criteria=["PRESS", "CV"])
 
@@ -77,9 +84,9 @@ def test_no_bound_cuts_off_a_model_that_enumeration_finds(monkeypatch, method):
         case = random_case(seed, fewest_terms=13, most_terms=16, criteria=["AIC", "BIC", "Cp", "EBIC", "SSE"])
         found = []
         for is_small in True, False:
-            monkeypatch.setattr(exact, "_is_small", lambda problem, is_small=is_small: is_small)
+            monkeypatch.setattr(exact, "_is_small", lambda *_, is_small=is_small: is_small)
             try:
-                members = exact.search(case.problem, method, case.top, 60).members
+                members = exact.search(case.problem, method, case.top, 60).subsets.members
             except ModelError:
                 members = []
             found.append([tuple(np.flatnonzero(row).tolist()) for row in members])

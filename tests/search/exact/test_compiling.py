@@ -8,7 +8,7 @@ import pytest
 
 SCRIPT = """
 import sys
-from regsel_formula.search.exact.kernel import compiling
+from regsel_formula.jit import compiling
 sys.stderr.isatty = lambda: sys.argv[1] == "watched"
 compiling._SOURCES.update(sys.argv[2].encode())
 

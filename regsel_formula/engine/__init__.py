@@ -1,1 +1,0 @@
-"""Arrays to Triangle to Fit: least squares, F tests, criteria. Knows no names."""

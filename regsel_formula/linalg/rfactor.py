@@ -1,0 +1,143 @@
+"""The rows, compressed. Every sum of squares of every submodel follows from the result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, lengths
+from regsel_formula.linalg.lapack import update_factor
+from regsel_formula.linalg.solution import Solution
+
+# Rows [1 X y] in Fortran order, which the receiver may overwrite, and their weights.
+Block = tuple[Floats, Floats | None]
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class RFactor:
+    """A matrix with the same cross-products as the weighted rows [1 X y].
+
+    Column 0 is the ones, whether or not a model uses them, and is zero below row 0: so row 0 holds the
+    means and the other rows the centered columns. Those rows are triangular, unless there are so few of them that
+    factoring would save nothing.
+
+    Attributes:
+        spread: The length by which each column's rank is judged: that of the centered column.
+    """
+
+    r: Floats
+    n_rows: int
+    spread: Floats
+
+    def __post_init__(self) -> None:
+        self.r.flags.writeable = False
+
+    @classmethod
+    def of(cls, r: Floats, n_rows: int) -> "RFactor":
+        return cls(r, n_rows, lengths(r[1:]))
+
+    @property
+    def means(self) -> Floats:
+        means: Floats = self.r[0] / self.r[0, 0]
+        return means
+
+    def scale(self, intercept: bool) -> Floats:
+        """`spread`, raised where it is only the rounding of a column that is nearly constant."""
+        rounding = 1e-14 if intercept else 1e-13
+        scale = np.maximum(self.spread, np.abs(self.r[0]) * (rounding / RANK_TOLERANCE))
+        scale[0] = abs(self.r[0, 0])
+        return np.where(scale > 0, scale, 1.0)
+
+    def total(self, intercept: bool) -> float:
+        """SST: about the mean, or without an intercept about zero."""
+        y = self.r[int(intercept) :, -1]
+        return float(y @ y)
+
+    @cached_property
+    def floor(self) -> float:
+        """The SSE at and below which a fit is exact to rounding. Never zero."""
+        return float((1e-12 * self.spread[-1]) ** 2 + (8 * _EPSILON * self.r[0, -1]) ** 2 + 1e-290)
+
+    def fit(self, columns: Ints) -> Solution:
+        """Least squares on these columns, in this order. Column 0, if among them, comes first."""
+        intercept = bool(len(columns) and columns[0] == 0)
+        scale = self.scale(intercept)[columns]
+        rotated, kept = echelon(self.r[:, np.concatenate([columns, [-1]])], scale, len(columns))
+        rank = int(kept.sum())
+        residual = rotated[rank:, -1]
+        return Solution(
+            r=rotated[:rank, :-1].copy(),
+            effects=rotated[:rank, -1].copy(),
+            kept=kept,
+            scale=scale,
+            n_rows=self.n_rows,
+            sse=float(residual @ residual),
+            sst=self.total(intercept),
+            floor=self.floor,
+        )
+
+    def rank_and_sse(self, columns: Ints) -> tuple[int, float]:
+        """As `fit` gives them, but sparing the thousands of columns behind those that fill the rows."""
+        enough = self.n_rows + 8
+        fit = self.fit(columns[:enough])
+        if len(columns) > enough and fit.df_resid:
+            fit = self.fit(columns)
+        return fit.rank, fit.sse
+
+    def triangle(self) -> "RFactor":
+        """Itself, so that it can stand where AbsorbedRFactor can."""
+        return self
+
+    def merge(self, other: "RFactor") -> "RFactor":
+        """The triangle of both sets of rows."""
+        mine, theirs = self.r[0, 0] ** 2, other.r[0, 0] ** 2
+        gap = other.means - self.means
+        first = np.sqrt(mine + theirs) * (self.means + gap * (theirs / (mine + theirs)))
+        between = np.sqrt(mine / (mine + theirs) * theirs) * gap
+        centered = np.vstack([self.r[1:], other.r[1:], between])
+        if len(centered) >= centered.shape[1]:
+            centered = update_factor(None, np.asfortranarray(centered[:, 1:]))
+            centered = np.column_stack([np.zeros(len(centered)), centered])
+        return RFactor.of(np.vstack([first, centered]), self.n_rows + other.n_rows)
+
+
+def block_rows(width: int) -> int:
+    """How many rows to handle at once: about a cache full, but enough to keep LAPACK busy."""
+    return min(max(2**18 // width, 2048), 16384)
+
+
+def compress(blocks: Iterable[Block]) -> RFactor:
+    """One blocked QR of at least one row. X'X is never formed: that would square the condition number."""
+    r, shift, n_rows = None, None, 0
+    waiting: list[Floats] = []
+    for block, weights in blocks:
+        if shift is None:
+            # Rounding then scales with a column's spread, not with its distance from zero.
+            shift = np.add.reduce(block) / len(block)
+            shift[0] = 0
+        block -= shift
+        if weights is not None:
+            block *= np.sqrt(weights)[:, None]
+        n_rows += len(block)
+        if n_rows <= block.shape[1]:
+            waiting.append(block)
+            continue
+        r = update_factor(r, np.asfortranarray(np.vstack([*waiting, block])) if waiting else block)
+        waiting = []
+    if r is None:
+        r = _reflect_ones(np.vstack(waiting) if len(waiting) > 1 else waiting[0])
+    r[0] += r[0, 0] * np.asarray(shift)
+    r[0] *= np.sign(r[0, 0])
+    return RFactor.of(r, n_rows)
+
+
+def _reflect_ones(rows: Floats) -> Floats:
+    """One Householder reflection, which moves the means into row 0."""
+    normal = rows[:, 0].copy()
+    normal[0] += np.linalg.norm(normal)
+    rows -= np.outer(normal @ rows * (2 / (normal @ normal)), normal).T
+    rows[1:, 0] = 0
+    return rows

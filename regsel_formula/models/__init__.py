@@ -1,0 +1,1 @@
+"""Fitting a design: families, their fitters and scorers, and the estimates that they give."""

@@ -1,0 +1,151 @@
+"""The selection criteria. One that depends on a model's deviance and size is just an entry in CRITERIA."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from regsel_formula.linalg.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class CriterionContext:
+    """What a criterion needs to know about the data, besides a model's own deviance and size.
+
+    For least squares, the deviance is SSE and the null deviance is SST.
+
+    Attributes:
+        floor: The deviance at and below which a fit is exact to rounding. All such fits tie.
+        full_deviance, full_rank: Of the model with all the formula's terms.
+        log_likelihood: The family's, from a deviance and n.
+    """
+
+    n: int
+    null_deviance: float
+    floor: float
+    intercept: bool
+    n_candidates: int
+    full_deviance: float
+    full_rank: int
+    log_likelihood: Callable[[Floats, int], Floats]
+
+    @property
+    def full_dispersion(self) -> float:
+        df = self.n - self.full_rank
+        return max(self.full_deviance, self.floor) / df if df else np.nan
+
+
+# A function of the context, p coefficients (the intercept counts) and k terms; p and k may be arrays.
+BySize = Callable[[CriterionContext, Any, Any], Any]
+Source = Literal["deviance", "press", "folds", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Criterion:
+    """A loss, the lower the better: slope * error + penalty, or -2 log-likelihood + penalty.
+
+    Attributes:
+        by_likelihood: Whether it has the second form.
+        complement: The value shown is 1 - loss, so that high is good.
+        source: What the error is: the deviance, or a sum of prediction errors ("press" or "folds"), which
+            is never below the deviance. "test" has no value: moves are judged by their p-values.
+        penalizes: False if the full model always wins.
+        defined: Whether the value means anything on this data.
+    """
+
+    name: str
+    help: str
+    slope: BySize = lambda c, p, k: 1.0
+    penalty: BySize = lambda c, p, k: 0.0
+    by_likelihood: bool = False
+    complement: bool = False
+    source: Source = "deviance"
+    penalizes: bool = True
+    defined: Callable[[CriterionContext], bool] = lambda c: True
+
+    @property
+    def predicts(self) -> bool:
+        """Whether its error is one of prediction."""
+        return self.source in ("press", "folds")
+
+    def loss(self, context: CriterionContext, error: ArrayLike, p: ArrayLike, k: ArrayLike) -> Floats:
+        """What searches compare. It rises with the error."""
+        return self._apply(context, np.maximum(error, context.floor), p, k)
+
+    def value(self, context: CriterionContext, error: ArrayLike, p: ArrayLike, k: ArrayLike) -> Floats:
+        """What users are shown."""
+        loss = self._apply(context, np.asarray(error), p, k)
+        if not self.defined(context):
+            return np.full_like(loss, np.nan)
+        return 1 - loss if self.complement else loss
+
+    def _apply(self, context: CriterionContext, error: Floats, p: ArrayLike, k: ArrayLike) -> Floats:
+        with np.errstate(all="ignore"):
+            penalty = self.penalty(context, np.asarray(p), k)
+            if self.by_likelihood:
+                return np.where(
+                    np.isinf(penalty), np.inf, penalty - 2 * context.log_likelihood(error, context.n)
+                )
+            return np.asarray(self.slope(context, np.asarray(p), k) * error + penalty)
+
+
+def _per_df(c: CriterionContext, p: Any, k: Any) -> Any:
+    return np.where(p < c.n, 1 / (c.n - p), np.nan)
+
+
+def _aicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
+    return 2 * p + 2 * (p + 1) * (p + 2) / np.maximum(c.n - p - 2, 0)
+
+
+def _ebic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
+    log_choices = -np.log1p(c.n_candidates) - special.betaln(c.n_candidates - k + 1, k + 1)
+    return p * np.log(c.n) + 2 * log_choices
+
+
+def _response_varies(c: CriterionContext) -> bool:
+    return c.null_deviance > c.floor
+
+
+CRITERIA = {
+    criterion.name: criterion
+    for criterion in [
+        Criterion("SSE", "the residual sum of squares", penalizes=False),
+        Criterion("MSE", "SSE / (n - p)", slope=_per_df),
+        Criterion(
+            "R2",
+            "1 - SSE / SST",
+            slope=lambda c, p, k: 1 / max(c.null_deviance, c.floor),
+            complement=True,
+            penalizes=False,
+            defined=_response_varies,
+        ),
+        Criterion(
+            "adjR2",
+            "1 - MSE / (SST / (n - 1))",
+            slope=lambda c, p, k: _per_df(c, p, k) * (c.n - c.intercept) / max(c.null_deviance, c.floor),
+            complement=True,
+            defined=_response_varies,
+        ),
+        Criterion(
+            "Cp",
+            "SSE / (MSE of the full model) - (n - 2p)",
+            slope=lambda c, p, k: 1 / c.full_dispersion,
+            penalty=lambda c, p, k: 2 * p - c.n,
+            defined=lambda c: c.full_deviance > c.floor,
+        ),
+        Criterion("AIC", "n ln(SSE / n) + 2p", penalty=lambda c, p, k: 2 * p, by_likelihood=True),
+        Criterion("AICc", "AIC + 2(p + 1)(p + 2) / (n - p - 2)", penalty=_aicc_penalty, by_likelihood=True),
+        Criterion(
+            "BIC", "n ln(SSE / n) + p ln n", penalty=lambda c, p, k: p * np.log(c.n), by_likelihood=True
+        ),
+        Criterion("EBIC", "BIC + 2 ln C(candidates, terms)", penalty=_ebic_penalty, by_likelihood=True),
+        Criterion("PRESS", "the sum of squared leave-one-out errors", source="press"),
+        Criterion("CV", "the mean squared error over folds", slope=lambda c, p, k: 1 / c.n, source="folds"),
+        Criterion("F", "partial F tests, with enter= and remove=", source="test"),
+    ]
+}
+ALIASES = {"SBC": "BIC"}
+REPORTED = ("SSE", "MSE", "R2", "adjR2", "Cp", "AIC", "AICc", "BIC", "PRESS")

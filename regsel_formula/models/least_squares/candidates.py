@@ -1,0 +1,69 @@
+"""The candidate columns of a least-squares search, in the units in which it works."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
+from regsel_formula.linalg.rfactor import RFactor
+
+# One pass over the rows: sums a function of each block [1 X y], already times the root of its weights.
+SumOverRows = Callable[[Callable[[Floats], Floats]], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateColumns:
+    """The R factor of all the candidates, and the rows behind it for what it cannot answer.
+
+    Attributes:
+        term_columns: Each term's columns in the R factor.
+        sum_over_rows: For PRESS. Rows in memory are cheap to pass over again; a file's are not.
+        folds: For CV: the R factors of each fold's training rows and held-out rows.
+    """
+
+    rfactor: RFactor
+    term_columns: tuple[Ints, ...]
+    intercept: bool
+    sum_over_rows: SumOverRows
+    folds: tuple[tuple[RFactor, RFactor], ...] = ()
+
+    def columns(self, terms: Iterable[int]) -> Ints:
+        """A model's columns, the intercept's too."""
+        base = np.arange(int(self.intercept))
+        return np.concatenate([base, *(self.term_columns[term] for term in sorted(terms))])
+
+    def column_masks(self, members: Bools) -> Bools:
+        """(models, columns): the same for many models. The response's column is false."""
+        owner = np.full(self.matrix.shape[1], -1)
+        owner[0] = -1 - self.intercept
+        for term, columns in enumerate(self.term_columns):
+            owner[columns] = term
+        always_and_never = np.broadcast_to([True, False], (len(members), 2))
+        return np.take(np.hstack([members, always_and_never]), owner, axis=1)
+
+    def standardize(self, rows: Floats) -> Floats:
+        """Weighted rows [1 X y], or an R factor of them, with X centered and of about unit length.
+
+        In those units a column adds no rank if less than RANK_TOLERANCE of it is left. y is not scaled.
+        """
+        shift, scale = self._shift_and_scale
+        standard = np.outer(-shift, rows[:, 0]).T
+        standard += rows
+        standard /= scale
+        return standard
+
+    @cached_property
+    def _shift_and_scale(self) -> tuple[Floats, Floats]:
+        shift, scale = self.rfactor.means * self.intercept, self.rfactor.scale(self.intercept)
+        shift[0], scale[-1] = 0, 1
+        return shift, scale
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """The standardized R factor. With an intercept, `matrix[1:, 1:]` is the problem without it."""
+        matrix = self.standardize(self.rfactor.r)
+        if self.intercept:
+            matrix[0, 1:] = 0
+        return matrix

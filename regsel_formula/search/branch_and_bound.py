@@ -1,0 +1,56 @@
+"""Plain branch and bound, for any scorer.
+
+A node of the tree has decided the first few terms. No model below it fits better than the one that has all
+the undecided terms too, or is smaller than the one that has none of them. Together those bound its loss.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from regsel_formula.linalg.arrays import Bools
+from regsel_formula.models.scorer import Subsets
+from regsel_formula.search import ties
+from regsel_formula.search.problem import Problem
+from regsel_formula.search.shortlist import Shortlist
+from regsel_formula.search.stepwise import stepwise_model
+
+
+def search(shortlist: Shortlist, seconds: float) -> bool:
+    """Offer the shortlist every model that could join it. False if the time runs out first."""
+    problem, deadline = shortlist.problem, time.monotonic() + seconds
+
+    def is_promising(smallest: Bools, largest: Bools) -> bool:
+        ends = problem.scorer.fit(np.array([smallest, largest]))
+        ranks = np.arange(ends.rank[0], min(ends.rank[1], problem.max_rank) + 1)[:, None]
+        sizes = np.arange(smallest.sum(), largest.sum() + 1)
+        bound = problem.criterion.loss(
+            problem.context, ties.with_rounding(ends.deviance[1:])[1], ranks, sizes
+        )
+        return bool((bound <= shortlist.cutoff[ranks]).any())
+
+    shortlist.offer(stepwise_model(problem))
+    for subsets in models(problem, is_promising):
+        if time.monotonic() > deadline:
+            return False
+        shortlist.offer(subsets)
+    return True
+
+
+def models(problem: Problem, is_promising: Callable[[Bools, Bools], bool] | None = None) -> Iterator[Subsets]:
+    """For each node, its model if it is an admissible leaf. Only promising nodes are split."""
+    needs = problem.members(*problem.needs) | np.eye(problem.n_terms, dtype=bool)
+    nodes = [(problem.members(problem.keep)[0], np.ones(problem.n_terms, dtype=bool))]
+    while nodes:
+        smallest, largest = nodes.pop()
+        if smallest.sum() > problem.max_size or largest.sum() < problem.min_size:
+            continue
+        if not len(undecided := np.flatnonzero(largest & ~smallest)):
+            leaf = problem.scorer.fit(smallest[None])
+            yield leaf[leaf.rank <= problem.max_rank]
+            continue
+        if is_promising is None or is_promising(smallest, largest):
+            term = undecided[0]
+            nodes += [(smallest, largest & ~needs[:, term]), (smallest | needs[term], largest)]
+        yield Subsets.none(problem.n_terms)

@@ -1,0 +1,94 @@
+"""Exact search: the proven best models, by enumeration or by branch and bound."""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+from regsel_formula.errors import ModelError
+from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.models.scorer import Subsets
+from regsel_formula.search import branch_and_bound
+from regsel_formula.search.counting import count_models
+from regsel_formula.search.least_squares.enumeration import enumerate_models
+from regsel_formula.search.listing import list_all
+from regsel_formula.search.problem import Problem
+from regsel_formula.search.shortlist import Shortlist
+
+MOST_COLUMNS = 5000
+# Up to this many residuals, about those of 16 terms, enumeration is over before numba could be imported.
+_SMALL = 2**16 * 18
+# Once numba has been paid for, the kernel is the quicker much sooner. Both give the same answer.
+_ONCE_LOADED = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The models that an exact search lists.
+
+    Attributes:
+        subsets: Best first; for "subsets", by rank and then best first.
+        winner: The row of the best model by the criterion and the rule for ties.
+        proven: False if time ran out.
+    """
+
+    subsets: Subsets
+    winner: int
+    proven: bool
+
+
+def search(
+    problem: Problem, method: Literal["best", "subsets", "all"], top: int, time_limit: float
+) -> Ranking:
+    """The `top` best models overall or of each rank, or all of them."""
+    # Any scorer can be searched, but a quadratic loss allows much faster ways.
+    quadratic = problem.scorer.candidates if isinstance(problem.scorer, LeastSquaresScorer) else None
+    if method == "all":
+        batches = enumerate_models(problem, quadratic) if quadratic else branch_and_bound.models(problem)
+        subsets, proven = list_all(problem, batches, time_limit)
+    else:
+        shortlist = Shortlist(problem, top, by_rank=method == "subsets")
+        if quadratic:
+            proven = _search_quadratic(shortlist, quadratic, time_limit)
+        else:
+            proven = branch_and_bound.search(shortlist, time_limit)
+        subsets = problem.score(shortlist.leaders().members)
+    if not len(subsets) and not proven:
+        raise ModelError("Time ran out before any model was found. Raise time_limit=.")
+    if not len(subsets):
+        raise ModelError(
+            "No model meets all of keep=, size=, max_size= and the hierarchy, with fewer coefficients than "
+            "the rows allow. Loosen one of them."
+        )
+    return Ranking(subsets, int(problem.best_first(subsets)[0]) if method == "subsets" else 0, proven)
+
+
+def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_limit: float) -> bool:
+    problem = shortlist.problem
+    if _is_small(problem, candidates):
+        for subsets in enumerate_models(problem, candidates):
+            shortlist.offer(subsets)
+        return True
+    if (n_columns := sum(problem.scorer.widths)) > MOST_COLUMNS:
+        raise ModelError(
+            f"An exact search takes at most {MOST_COLUMNS:,} columns, and these terms have {n_columns:,}. "
+            "Use method=forward or method=stepwise, or fewer terms."
+        )
+    from regsel_formula.search.least_squares import branching  # imports numba
+
+    return branching.search(shortlist, candidates, time_limit)
+
+
+def _is_small(problem: Problem, candidates: CandidateColumns) -> bool:
+    n_rows, n_columns = map(int, candidates.matrix.shape)
+    most = _SMALL // _ONCE_LOADED if f"{__package__}.least_squares.branching" in sys.modules else _SMALL
+    # Terms that none needs come and go freely, which often shows without counting that there are too many.
+    unneeded = problem.n_terms - len(problem.keep.union(*problem.needs))
+    is_free = not problem.min_size and problem.max_size == problem.n_terms
+    if problem.max_size - len(problem.keep) > 40 or (is_free and 2**unneeded * n_rows > most):
+        return False
+    # Few terms chosen among many leave each partial model with many columns still to come.
+    carried = max(n_columns // (2 * problem.max_size), 1) if problem.max_size > 1 else 1
+    scoring = {"press": max(8, problem.context.n // 50), "folds": 8}.get(problem.criterion.source, 1)
+    count, _ = count_models(problem.needs, problem.keep, problem.min_size, problem.max_size)
+    return count * carried * n_rows * scoring <= most

@@ -1,0 +1,1 @@
+"""Faster exact searches, whose updates and bounds need a quadratic loss."""
