@@ -1,10 +1,10 @@
 """Running each pass on Dask: a summary for each partition, merged in a tree."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial, reduce
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain, count
 from operator import add
 from typing import Any
 
@@ -12,11 +12,10 @@ import pandas as pd
 
 from regsel_formula.errors import DataError, RegselError, require
 from regsel_formula.progress import progress
-from regsel_formula.tables.arrays import to_column
-from regsel_formula.tables.memory import Header, pandas_arrays
-from regsel_formula.tables.model import Chunk, Labels, Request, Scan, T, Table
-from regsel_formula.tables.parts import Batch, Part, Reading, Survey, rebatched
-from regsel_formula.tables.streaming import Rows, StreamedScan, judged, numbered, to_judge
+from regsel_formula.tables.columns import array_of, to_column
+from regsel_formula.tables.detection import Profile, ReadPlan
+from regsel_formula.tables.model import Chunk, Header, Labels, Request, Scan, T, Table
+from regsel_formula.tables.parts import Part, open_parts, read_parts
 
 CONNECT_SECONDS = 10
 _FAN_IN = 8
@@ -25,128 +24,90 @@ dask = require("dask", "dask", "Running on a cluster")
 distributed = require("distributed", "dask", "Running on a cluster")
 
 
-class DaskTable(Table):
-    def __init__(self, frame: Any, scheduler: str | None) -> None:
-        self._frame = frame
-        self._header = Header(frame.columns)
-        self._scheduler = scheduler
+@dataclass(frozen=True, eq=False)
+class ClusterScan(Scan):
+    """A scan whose chunks the workers read anew in every pass.
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._header.names
+    Attributes:
+        tasks: Delayed partitions of a Dask table, or parts of files.
+        read: Gives at least one chunk from a task's number and its value.
+        locate: Names a row by its label.
+    """
 
-    def scan(self, request: Request) -> Scan:
-        reading = Reading(request)
-        types = dict(zip(request.names, self._select(request).dtypes, strict=True))
-        doubtful = reading.only(name for name, dtype in types.items() if dtype.kind not in "fiub")
-        # Categories that Dask does not know are whatever each partition met, in no order of the user's.
-        unknown = frozenset(name for name, dtype in types.items() if _has_unknown_categories(dtype))
-        doubtful = doubtful.only(name for name in doubtful.request.names if types[name] != "category")
-        if doubtful.request.names:
-            partitions = self._select(doubtful.request).to_delayed()
-            survey = _map_reduce(
-                partial(_survey, doubtful), partitions, Survey.merge, "opening", self._scheduler
-            )
-            reading = reading.judged(survey, lambda at: f"row {at[1]} of partition {at[0]}")
-        return DaskScan(
-            self._select(request).to_delayed(), partial(_chunk, reading, unknown), self._scheduler
-        )
-
-    def _select(self, request: Request) -> Any:
-        labels = list(self._frame.columns)
-        return self._frame[[labels[place] for place in self._header.places(request.names)]]
-
-
-class DaskScan(Scan):
-    def __init__(
-        self, partitions: list[Any], chunk: Callable[[int, Any], Chunk], scheduler: str | None
-    ) -> None:
-        self._partitions = partitions
-        self._chunk = chunk
-        self._scheduler = scheduler
+    tasks: Sequence[Any]
+    read: Callable[[int, Any], Iterable[Chunk]]
+    scheduler: str | None
+    locate: Callable[[Any], str] = "row {}".format
 
     def chunks(self) -> Iterator[Chunk]:
-        with _client(self._scheduler) as client:
-            for number, partition in enumerate(self._partitions):
-                yield self._chunk(
-                    number, client.compute(partition).result() if client else partition.compute()
-                )
+        if isinstance(self.tasks[0], Part):  # files are read here, without the cluster
+            yield from chain.from_iterable(map(self.read, count(), self.tasks))
+            return
+        with _client(self.scheduler) as client:
+            for number, task in enumerate(self.tasks):
+                yield from self.read(number, task.compute(scheduler=client))
 
     def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
-        chunk = self._chunk
-        return _map_reduce(
-            lambda *args: summarize(chunk(*args)), self._partitions, merge, label, self._scheduler
-        )
+        def work(number: int, value: Any) -> T:
+            return reduce(merge, map(summarize, read(number, value)))
+
+        read = self.read  # so that the workers are not sent the whole scan
+        return _map_reduce(work, self.tasks, merge, label, self.scheduler)
+
+    def where_is(self, label: Any) -> str:
+        return self.locate(label)
 
 
-def _has_unknown_categories(dtype: Any) -> bool:
-    from dask.dataframe.utils import UNKNOWN_CATEGORIES
+def scan_on_cluster(parts: Sequence[Part], plan: ReadPlan, scheduler: str) -> Scan:
+    def profiled(parts: Sequence[Part], plan: ReadPlan) -> list[Profile]:
+        return _map_reduce(lambda _, part: [part.profile(plan)], parts, add, "opening", scheduler)
 
-    return isinstance(dtype, pd.CategoricalDtype) and UNKNOWN_CATEGORIES in dtype.categories
-
-
-def _batch(reading: Reading, frame: pd.DataFrame) -> Batch:
-    names = reading.request.names
-    arrays = zip(names, pandas_arrays(frame, list(range(len(names)))), strict=True)
-    return Batch(len(frame), {name: to_column(values, name, reading.request) for name, values in arrays})
-
-
-def _survey(reading: Reading, number: int, frame: pd.DataFrame) -> Survey:
-    return Survey().including(_batch(reading, frame), number, None)
+    scan = open_parts(parts, plan, profiled)
+    known, starts = scan.plan, scan.starts
+    return ClusterScan(
+        parts,
+        lambda at, part: map(known.convert, read_parts([part], known, starts[at])),
+        scheduler,
+        scan.where_is,
+    )
 
 
-def _chunk(reading: Reading, unknown: frozenset[str], number: int, frame: pd.DataFrame) -> Chunk:
-    columns = {
-        name: replace(column, declared=False) if name in unknown and isinstance(column, Labels) else column
-        for name, column in _batch(reading, frame).columns.items()
-    }
-    return reading.chunk(number, frame.index, columns)
+class DaskTable(Table):
+    """A Dask DataFrame. Each of its partitions is one chunk."""
 
-
-class ClusterScan(StreamedScan):
-    """Workers read the parts of the files in each pass. Rows that the caller wants are read where it runs."""
-
-    def __init__(self, rows: Rows, reading: Reading, scheduler: str) -> None:
-        super().__init__(rows, reading, partial(_batches, rows.parts, reading))
+    def __init__(self, frame: Any, scheduler: str | None) -> None:
+        self._frame = frame
+        self.header = Header(frame.columns)
         self._scheduler = scheduler
 
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
-        reading, starts = self._reading, self._rows.starts
-        sizes = [stop - start for start, stop in pairwise(starts)]
-        numbers = accumulate((-(-size // reading.chunk_rows) for size in sizes), initial=0)
-        shares = [
-            _opaque(share)
-            for share, size in zip(zip(self._rows.parts, numbers, starts, strict=False), sizes, strict=True)
-            if size
-        ]
-        if not shares:
-            return super().reduce(summarize, merge, label)
+    def scan(self, request: Request) -> Scan:
+        plan, frame = ReadPlan(request), self._select(request.names)
+        types = dict(zip(request.names, frame.dtypes, strict=True))
+        factors = [name for name, dtype in types.items() if dtype == "category"]
+        # Categories that Dask does not know are whatever each partition met, in no order of the user's.
+        unknown = {name for name in factors if not self._select([name]).iloc[:, 0].cat.known}
+        if untyped := [
+            name for name, dtype in types.items() if dtype.kind not in "fiub" and name not in factors
+        ]:
+            first = plan.only(untyped)
+            scan = self._scan(first.request, lambda chunk: chunk, unknown)
+            profiles = scan.reduce(lambda chunk: [first.profile(chunk)], add, "opening")
+            plan = plan.detect(profiles, lambda at, row: f"row {row} of partition {at}")
+        return self._scan(request, plan.convert, unknown)
 
-        def work(_: int, share: tuple[Part, int, int]) -> T:
-            part, number, row = share
-            return reduce(merge, map(summarize, numbered(_batches([part], reading), reading, number, row)))
+    def _scan(self, request: Request, convert: Callable[[Chunk], Chunk], unordered: set[str]) -> Scan:
+        def read(number: int, frame: pd.DataFrame) -> Iterator[Chunk]:
+            columns = {}
+            for name, (_, series) in zip(request.names, frame.items(), strict=True):
+                columns[name] = column = to_column(array_of(series), name, request)
+                if name in unordered and isinstance(column, Labels):
+                    columns[name] = replace(column, declared=False)
+            yield convert(Chunk(number, frame.index, columns))
 
-        return _map_reduce(work, shares, merge, label, self._scheduler)
+        return ClusterScan(self._select(request.names).to_delayed(), read, self._scheduler)
 
-
-def scan_on_cluster(parts: Sequence[Part], reading: Reading, scheduler: str) -> Scan:
-    doubtful = to_judge(parts, reading)
-    surveys = _map_reduce(
-        lambda number, part: [part.survey(doubtful, number)],
-        list(map(_opaque, parts)),
-        add,
-        "opening",
-        scheduler,
-    )
-    known = judged(parts, reading, surveys)
-    if known.as_text != reading.as_text:
-        return scan_on_cluster(parts, known, scheduler)
-    return ClusterScan(Rows.of(parts, surveys), known, scheduler)
-
-
-def _batches(parts: Sequence[Part], reading: Reading) -> Iterator[Batch]:
-    for part in parts:
-        yield from rebatched(part.batches(reading), reading.chunk_rows)
+    def _select(self, names: Sequence[str]) -> Any:
+        return self._frame[list(self._frame.columns[self.header.places(names)])]
 
 
 def _opaque(value: object) -> Any:
@@ -156,14 +117,16 @@ def _opaque(value: object) -> Any:
 
 def _map_reduce(
     work: Callable[[int, Any], T],
-    items: list[Any],
+    items: Sequence[Any],
     merge: Callable[[T, T], T],
     label: str,
     scheduler: str | None,
 ) -> T:
+    """Does the `work` on each item and its number, and merges the results in order."""
     jobs = _opaque((work, merge))
     summarize = dask.delayed(lambda job, number, item: job[0](number, item), name="summarize", pure=False)
     combine = dask.delayed(lambda job, *summaries: reduce(job[1], summaries), name="merge", pure=False)
+    items = [_opaque(item) if isinstance(item, Part) else item for item in items]
     level = leaves = [summarize(jobs, number, item) for number, item in enumerate(items)]
     while len(level) > 1:
         level = [combine(jobs, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
@@ -176,6 +139,7 @@ def _map_reduce(
             with Callback(posttask=lambda key, *_: bar.advance(key in keys)):  # type: ignore[no-untyped-call]
                 result = level[0].compute()
             return result
+        # These tasks finish with the leaves, so that progress shows without fetching any summary.
         ticks = [dask.delayed(type, pure=False)(leaf) for leaf in leaves]
         root, *futures = client.compute([level[0], *ticks])
         try:

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from regsel_formula.errors import DataError, RegselWarning, listed, require, suggest
-from regsel_formula.tables.arrays import time_text
+from regsel_formula.tables.columns import time_text
+from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row
-from regsel_formula.tables.model import level_text
+from regsel_formula.tables.model import Chunk, level_text
 from regsel_formula.tables.notation import PLAIN
 from regsel_formula.tables.options import ReadOptions, spelt
-from regsel_formula.tables.parts import Batch, Reading
 from regsel_formula.tables.source import Source
 
 calamine = require("python_calamine", "excel", "Reading a workbook")
 
 
 class Sheet(Grid):
+    """One sheet of a workbook, held in memory whole."""
+
     line_word = "row"
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
@@ -38,7 +40,7 @@ class Sheet(Grid):
             [value.value if isinstance(value, calamine.CellError) else value for value in values]
             for values in sheet.to_python(skip_empty_area=False, preserve_errors=True)
         ]
-        self.lay_out(_rows(self._values[: (options.skip or 0) + SAMPLE_ROWS], "."), options.skip)
+        self.find_header(_rows(self._values[: (options.skip or 0) + SAMPLE_ROWS], "."), options.skip)
         # A label that is merged down over several rows belongs to each of them.
         for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
             if top >= self.header_line:
@@ -73,11 +75,11 @@ class Sheet(Grid):
             )
         return tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
 
-    def batches(self, reading: Reading) -> Iterator[Batch]:
-        rows = list(self.data_rows(_rows(self._values, (reading.notation or PLAIN).decimal)))
+    def read(self, plan: ReadPlan) -> Iterator[Chunk]:
+        rows = list(self.data_rows(_rows(self._values, (plan.notation or PLAIN).decimal)))
         if rows:
             self.refuse_total(rows[-1])
-        yield self.batch_of(rows, reading)
+        yield self.chunk_of(rows, plan)
 
 
 def _rows(sheet: list[list[Any]], decimal: str) -> list[Row]:

@@ -4,20 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from regsel_formula.errors import DataError, RegselError
-from regsel_formula.tables.arrays import cure
-from regsel_formula.tables.arrow import parquet_parts
+from regsel_formula.tables.columns import cure
+from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.grid import Grid
-from regsel_formula.tables.model import Request, Scan, Table
+from regsel_formula.tables.model import Header, Request, Scan, Table
 from regsel_formula.tables.notation import Notation
 from regsel_formula.tables.options import ReadOptions
-from regsel_formula.tables.parts import Part, Reading
+from regsel_formula.tables.parquet import parquet_parts
+from regsel_formula.tables.parts import Part, scan_parts
 from regsel_formula.tables.source import Source, find
-from regsel_formula.tables.streaming import scan_parts
 from regsel_formula.tables.text import TextFile
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
+    """A kind of file: what messages call it, the options that apply to it, and its reader."""
+
     name: str
     options: tuple[str, ...]
     parts: Callable[[Source, ReadOptions], Sequence[Part]]
@@ -30,14 +32,13 @@ def _sheet(source: Source, options: ReadOptions) -> list[Part]:
 
 
 _OF_CELLS = ("decimal", "thousands", "skip", "missing", "scheduler")
-_TEXT = Format("a text file", ("encoding", "delimiter", *_OF_CELLS), lambda *args: [TextFile(*args)])
-_WORKBOOK = Format("a workbook", ("sheet", *_OF_CELLS), _sheet)
-_PARQUET = Format("a Parquet file", ("scheduler",), lambda source, _: parquet_parts(source))
+_TEXT = FileFormat("a text file", ("encoding", "delimiter", *_OF_CELLS), lambda *args: [TextFile(*args)])
+_WORKBOOK = FileFormat("a workbook", ("sheet", *_OF_CELLS), _sheet)
+_PARQUET = FileFormat("a Parquet file", ("scheduler",), parquet_parts)
 _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _WORKBOOK),
     **dict.fromkeys((".parquet", ".parq", ".pq"), _PARQUET),
 }
-_NO_OPTIONS = ReadOptions()
 
 
 def open_files(pattern: str, options: ReadOptions) -> Table:
@@ -50,40 +51,33 @@ def open_files(pattern: str, options: ReadOptions) -> Table:
                 "Narrow the glob to one kind."
             )
     options.allow_only(first.options, first.name)
-    if options.scheduler is not None and sources[0].copy:
+    if options.scheduler is not None and sources[0].is_copy:
         raise RegselError(
             f"The workers of a scheduler cannot read {sources[0].name}. Save it to a shared file."
         )
-    return Parts([part for source in sources for part in first.parts(source, options)], options)
+    return FileTable([part for source in sources for part in first.parts(source, options)], options)
 
 
-class Parts(Table):
-    """The rows of each part in turn, with columns matched by name."""
+class FileTable(Table):
+    """A table made of the rows of each part in turn, with columns matched by name."""
 
-    def __init__(self, parts: Sequence[Part], options: ReadOptions = _NO_OPTIONS) -> None:
+    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
         self._parts = parts
         self._options = options
-        first = parts[0].header.names
-        others = dict.fromkeys(name for part in parts[1:] for name in part.header.names)
-        self._names = (*first, *(name for name in others if name not in parts[0].header))
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._names
+        first, *others = (part.header for part in parts)
+        more = dict.fromkeys(name for other in others for name in other.names if name not in first)
+        self.header = Header([*first.names, *more])
 
     def scan(self, request: Request) -> Scan:
         self._refuse_absent(request)
         grids = [part for part in self._parts if isinstance(part, Grid)]
-        reading = Reading(request)
-        if grids:
-            reading = Reading(
-                request, Notation.of(self._options, _decimal(grids, request)), request.as_factor
-            )
+        notation = Notation.of(self._options, _decimal(grids, request)) if grids else None
+        plan = ReadPlan(request, notation, as_text=request.as_factor)
         if self._options.scheduler is None:
-            return scan_parts(self._parts, reading)
+            return scan_parts(self._parts, plan)
         from regsel_formula.tables.cluster import scan_on_cluster
 
-        return scan_on_cluster(self._parts, reading, self._options.scheduler)
+        return scan_on_cluster(self._parts, plan, self._options.scheduler)
 
     def _refuse_absent(self, request: Request) -> None:
         for header in (part.header for part in self._parts):
@@ -100,7 +94,7 @@ class Parts(Table):
 
 
 def _decimal(grids: Sequence[Grid], request: Request) -> str:
-    """The mark in most of the columns used; or if they leave it open, as 1.500 does, in the others."""
+    """The decimal mark in most of the columns used; or if they leave it open, as 1.500 does, in the others."""
     used = set(request.names) - request.as_factor
     marks = [
         (label, mark) for grid in grids for label, mark in zip(grid.labels, grid.marks, strict=False) if mark

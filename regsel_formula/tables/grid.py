@@ -1,4 +1,4 @@
-"""Where the table stands among the rows of a text file or a sheet, which people lay out for the eye."""
+"""Finding the table among the rows of a text file or a sheet, which people lay out for the eye."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,14 +6,15 @@ from contextlib import suppress
 from math import inf
 from statistics import median_high
 
+import pandas as pd
 import pyarrow as pa
 
 from regsel_formula.errors import DataError, counted
-from regsel_formula.tables.memory import Header
-from regsel_formula.tables.model import Request
+from regsel_formula.tables.detection import ReadPlan
+from regsel_formula.tables.model import Chunk, Header, Request
 from regsel_formula.tables.notation import PLAIN
 from regsel_formula.tables.options import spelt
-from regsel_formula.tables.parts import Batch, Part, Reading
+from regsel_formula.tables.parts import Part
 from regsel_formula.tables.source import Source
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
@@ -24,7 +25,7 @@ _TOTAL = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt|合计|总计|合計
 
 
 class Grid(Part):
-    """Rows of cells, one of which names the columns.
+    """A text file or a sheet: rows of cells, one of which names the columns. Chunks are labelled by line.
 
     A mistake about which row that is cannot go unnoticed, as the formula's names would be unknown. Below
     it, no row with a value is ever passed over.
@@ -36,7 +37,7 @@ class Grid(Part):
     #: What the user calls a row.
     line_word = "line"
 
-    def lay_out(self, sample: Sequence[Row], skip: int | None) -> list[list[str]]:
+    def find_header(self, sample: Sequence[Row], skip: int | None) -> list[list[str]]:
         """Find the header among the first rows, and return the rows below it."""
         rows = [(line, [cell.strip() for cell in cells]) for line, cells in sample if line > (skip or 0)]
         rows = [row for row in rows if any(row[1])]
@@ -76,22 +77,22 @@ class Grid(Part):
         return f"{self.line_word} {line} of {self.source.name}"
 
     def where_is(self, row: int) -> str:
-        """Found by reading again, so that nothing is kept for each row."""
+        """The line of a row. It is found by reading again, so that nothing is kept for each row."""
         rest = row
         with suppress(DataError):  # the file may be gone by now
-            for batch in self.batches(Reading(Request(()), PLAIN)):
-                if rest < batch.rows:
-                    return self.place(batch.lines[rest])
-                rest -= batch.rows
+            for chunk in self.read(ReadPlan(Request(()), PLAIN)):
+                if rest < len(chunk.index):
+                    return self.place(chunk.index[rest])
+                rest -= len(chunk.index)
         return f"data row {row + 1} of {self.source.name}"
 
-    def places(self, reading: Reading) -> list[int]:
-        if self._nameless and reading.request.from_dot:
+    def places(self, plan: ReadPlan) -> list[int]:
+        if self._nameless and plan.request.from_dot:
             raise DataError(
                 f"Column {self._nameless[0] + 1} has values but no name in {self.place(self.header_line)}. "
                 'Name it or delete it, or write the terms out in place of ".".'
             )
-        return self.header.places(reading.request.names)
+        return self.header.places(plan.request.names)
 
     def data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows below the header that are neither blank nor comments, checked for their length."""
@@ -117,7 +118,7 @@ class Grid(Part):
         )
 
     def refuse_total(self, last: Row) -> None:
-        """A row of totals would be fitted as one more observation, and a huge one."""
+        """Refuses a last row of totals, which would be fitted as one more observation, and a huge one."""
         line, cells = last
         if _is_total(cells) and line <= self._first_total:  # else it is a level like any other
             raise DataError(
@@ -125,15 +126,13 @@ class Grid(Part):
                 "Delete it, or if it is an observation, move it up."
             )
 
-    def batch_of(self, rows: Sequence[Row], reading: Reading) -> Batch:
-        notation = reading.notation or PLAIN
+    def chunk_of(self, rows: Sequence[Row], plan: ReadPlan) -> Chunk:
+        notation = plan.notation or PLAIN
         columns = {
-            name: notation.read(
-                pa.array([cells[at] for _, cells in rows], pa.string()), name in reading.as_text
-            )
-            for name, at in zip(reading.request.names, self.places(reading), strict=True)
+            name: notation.read(pa.array([cells[at] for _, cells in rows], pa.string()), name in plan.as_text)
+            for name, at in zip(plan.request.names, self.places(plan), strict=True)
         }
-        return Batch(len(rows), columns, [line for line, _ in rows])
+        return Chunk(0, pd.Index([line for line, _ in rows], dtype=int), columns)
 
 
 def _header_among(rows: list[list[str]]) -> int:

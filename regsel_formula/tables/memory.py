@@ -1,6 +1,5 @@
 """Tables that are already in memory."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,44 +8,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regsel_formula.errors import DataError, listed
-from regsel_formula.tables.arrays import array_of, is_numeric, to_column
-from regsel_formula.tables.judging import Tally, judge, settle
-from regsel_formula.tables.model import Chunk, Column, Deferred, Request, Scan, Table
+from regsel_formula.errors import DataError
+from regsel_formula.tables.columns import array_of, arrow_array, is_numeric, to_column
+from regsel_formula.tables.detection import ReadPlan
+from regsel_formula.tables.model import Chunk, Column, Deferred, Header, Request, Scan, Table
 from regsel_formula.tables.notation import Text
 
-# What R, pandas and Arrow call the row labels that they have saved as a column.
-_INDEX_NAMES = frozenset({"", "Unnamed: 0", *(f"__index_level_{level}__" for level in range(8))})
 # Up to this size, a table's numbers are converted to float64 all at once.
 _CONVERTED_CELLS = 4_000_000
 
 
-class Header:
-    """A table's column names, and where each stands."""
-
-    def __init__(self, labels: Iterable[object], source: str = "The table") -> None:
-        texts = [str(label) for label in labels]
-        self.names = tuple(text for text in texts if text not in _INDEX_NAMES)
-        self._places = {text: place for place, text in enumerate(texts)}
-        self.source = source
-        if not self.names:
-            raise DataError(f"{source} has no named columns. Give a table with a column for each variable.")
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._places
-
-    def places(self, names: Sequence[str]) -> list[int]:
-        if len(set(self.names)) < len(self.names):
-            counts = Counter(self.names)
-            if repeated := [f'"{name}"' for name in dict.fromkeys(names) if counts[name] > 1]:
-                raise DataError(
-                    f"{self.source} has more than one column named {listed(repeated)}. "
-                    "Rename or remove the duplicates."
-                )
-        return [self._places[name] for name in names]
-
-
 class MemoryScan(Scan):
+    """A scan of rows that are all in memory, as one chunk."""
+
     in_memory = True
 
     def __init__(self, chunk: Chunk, where_is: Callable[[Any], str] | None = None) -> None:
@@ -61,63 +35,41 @@ class MemoryScan(Scan):
 
 
 class MemoryTable(Table):
-    """`fetch` gives the row labels, and the arrays at some places among the `labels`."""
+    """A table in memory. `fetch` gives the row labels, and the arrays at some places among the `labels`."""
 
     def __init__(
         self, labels: Iterable[object], fetch: Callable[[list[int]], tuple[pd.Index, list[Any]]]
     ) -> None:
-        self._header = Header(labels)
+        self.header = Header(labels)
         self._fetch = fetch
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._header.names
-
     def scan(self, request: Request) -> Scan:
-        index, arrays = self._fetch(self._header.places(request.names))
+        index, arrays = self._fetch(self.header.places(request.names))
         columns: dict[str, Column | Deferred] = {}
-        scan = MemoryScan(Chunk(0, index, columns))
         is_large = len(index) * len(arrays) > _CONVERTED_CELLS
         for name, values in zip(request.names, arrays, strict=True):
-            if is_large and is_numeric(values) and name not in request.as_factor:
-                columns[name] = Deferred(values, partial(to_column, name=name, request=request))
-                continue
-            column = to_column(values, name, request)
-            if isinstance(column, Text):
-                kind = judge(name, Tally.of(column, index.__getitem__, None), request, None, scan.where_is)
-                column = settle(column, kind, None)
-            columns[name] = column
-        return scan
+            convert = partial(to_column, name=name, request=request)
+            defer = is_large and is_numeric(values) and name not in request.as_factor
+            columns[name] = Deferred(values, convert) if defer else convert(values)
+        if text := {name: column for name, column in columns.items() if isinstance(column, Text)}:
+            plan, chunk = ReadPlan(request), Chunk(0, index, text)
+            plan = plan.detect([plan.profile(chunk)], lambda _, row: f"row {index[row]}")
+            columns |= plan.convert(chunk).columns
+        return MemoryScan(Chunk(0, index, columns))
 
 
 def from_pandas(frame: pd.DataFrame) -> MemoryTable:
-    return MemoryTable(frame.columns.tolist(), lambda places: (frame.index, pandas_arrays(frame, places)))
+    labels, by_label = frame.columns.tolist(), frame.columns.is_unique  # a label is twice as quick as a place
 
+    def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
+        return frame.index, [array_of(frame[labels[at]] if by_label else frame.iloc[:, at]) for at in places]
 
-def pandas_arrays(frame: pd.DataFrame, places: list[int]) -> list[Any]:
-    # Private, but a Series for each column would cost more than a small fit does.
-    return [frame._get_column_array(place) for place in places]
+    return MemoryTable(labels, fetch)
 
 
 def from_arrow(table: pa.Table) -> MemoryTable:
-    return MemoryTable(
-        table.column_names, lambda places: (pd.RangeIndex(len(table)), arrow_arrays(table, places))
-    )
-
-
-def arrow_arrays(table: pa.Table | pa.RecordBatch, places: Iterable[int]) -> list[Any]:
-    """The columns at these places. What was a pandas Categorical or a Polars Enum keeps its order."""
-    schema = table.schema
-
-    def array(place: int) -> Any:
-        field = schema.field(place)
-        if pa.types.is_dictionary(field.type):
-            keys = [*(schema.metadata or ()), *(field.metadata or ())]
-            if any(key.startswith((b"pandas", b"_PL_ENUM")) for key in keys):
-                return table.column(place).cast(pa.dictionary(pa.int32(), field.type.value_type, True))
-        return table.column(place)
-
-    return [array(place) for place in places]
+    index = pd.RangeIndex(len(table))
+    return MemoryTable(table.column_names, lambda places: (index, [arrow_array(table, at) for at in places]))
 
 
 def from_mapping(mapping: Mapping[Any, Any]) -> MemoryTable:

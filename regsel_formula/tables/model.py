@@ -1,7 +1,8 @@
-"""What every table looks like to the rest of the package: named columns, read in chunks."""
+"""The interface of every table: named columns, read in chunks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
@@ -10,8 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from regsel_formula.errors import DataError, listed
+
 T = TypeVar("T")
 Level = str | bool | int | float
+# What R, pandas and Arrow call the row labels that they have saved as a column.
+_INDEX_NAMES = frozenset({"", "Unnamed: 0", *(f"__index_level_{level}__" for level in range(8))})
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,7 +67,7 @@ class Chunk:
     """Some rows of a table.
 
     Attributes:
-        number: Its place among the table's chunks, the same in every pass.
+        number: Orders the table's chunks, and is the same in every pass.
         index: The rows' labels: the table's own, or positions from 0 in a file.
         columns: Slice one to get a Column.
     """
@@ -71,10 +76,13 @@ class Chunk:
     index: pd.Index
     columns: Mapping[str, Column | Deferred]
 
+    def __getitem__(self, rows: slice) -> "Chunk":
+        return Chunk(self.number, self.index[rows], {name: c[rows] for name, c in self.columns.items()})
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Which columns to read.
+    """The columns to read, and how the formula uses them.
 
     Attributes:
         as_factor: Those the user asked to have as categories: dates, and text among numbers, are levels.
@@ -108,11 +116,40 @@ class Scan(ABC):
         return f"row {label}"
 
 
+class Header:
+    """A table's column names, and where each stands."""
+
+    def __init__(self, labels: Iterable[object], source: str = "The table") -> None:
+        texts = [str(label) for label in labels]
+        self.names = tuple(text for text in texts if text not in _INDEX_NAMES)
+        self._places = {text: place for place, text in enumerate(texts)}
+        self.source = source
+        if not self.names:
+            raise DataError(f"{source} has no named columns. Give a table with a column for each variable.")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        if len(set(self.names)) < len(self.names):
+            counts = Counter(self.names)
+            if repeated := [f'"{name}"' for name in dict.fromkeys(names) if counts[name] > 1]:
+                raise DataError(
+                    f"{self.source} has more than one column named {listed(repeated)}. "
+                    "Rename or remove the duplicates."
+                )
+        return [self._places[name] for name in names]
+
+
 class Table(ABC):
+    """A source of named columns, none of which has been read yet."""
+
+    header: Header
+
     @property
-    @abstractmethod
     def names(self) -> tuple[str, ...]:
         """The columns that a formula can name. A name that stands twice is refused if it is requested."""
+        return self.header.names
 
     @abstractmethod
     def scan(self, request: Request) -> Scan: ...

@@ -22,13 +22,15 @@ _MARKED = re.compile(r"[-+−]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 
 
 class Text(Labels):
-    """Text that has not been judged yet: it may be numbers with a stray cell, or dates."""
+    """A column of text whose type is not yet detected: it may be numbers with a stray cell, or dates."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Notation:
+    """The spelling of numbers and of missing values in a text file or workbook."""
+
     decimal: str = "."
     thousands: str | None = None
     missing: tuple[str, ...] = MISSING

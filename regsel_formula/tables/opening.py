@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from regsel_formula.errors import DataError
-from regsel_formula.tables.memory import MemoryTable, arrow_arrays, from_arrow, from_mapping, from_pandas
+from regsel_formula.tables.memory import MemoryTable, from_arrow, from_mapping, from_pandas
 from regsel_formula.tables.model import Table
 from regsel_formula.tables.options import ReadOptions
 
@@ -42,28 +42,22 @@ def open_any(data: Any, options: ReadOptions) -> Table:
 def _open_foreign(data: Any) -> Table:
     import narwhals
 
-    from regsel_formula.tables.arrow import Stream
-    from regsel_formula.tables.files import Parts
+    from regsel_formula.tables.parts import Stream
 
     frame = narwhals.from_native(data, pass_through=True)
     if isinstance(frame, narwhals.DataFrame):
-        labels = frame.columns
-
-        def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
-            table = frame[:, places].to_arrow()
-            return pd.RangeIndex(len(frame)), arrow_arrays(table, range(len(places)))
-
-        return MemoryTable(labels, fetch)
+        index = pd.RangeIndex(len(frame))
+        return MemoryTable(frame.columns, lambda places: (index, frame[:, places].to_arrow().columns))
     if isinstance(frame, narwhals.LazyFrame):
         labels = frame.collect_schema().names()
-        return Parts([Stream(labels, lambda names: _collected(frame, names))])
+        return Stream(labels, lambda names: _collected(frame, names))
     if hasattr(data, "__arrow_c_stream__"):
         try:
             reader = pa.RecordBatchReader.from_stream(data)
         except pa.ArrowInvalid:  # a single column, which has the same method
             pass
         else:
-            return Parts([Stream(reader.schema.names, lambda _: reader)])
+            return Stream(reader.schema.names, lambda _: reader)
     raise DataError(
         f"Data of type {type(data).__name__} is no table. Give one with named columns (pandas, Polars, Arrow "
         "or Dask), a dict of arrays, or the path of a file."

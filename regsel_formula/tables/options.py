@@ -23,6 +23,8 @@ def spelt(option: str, value: str | int) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The options for reading data. Each is None unless the user gave it."""
+
     sheet: str | int | None = _option("The sheet of a workbook: its name, or its number from 1.")
     encoding: str | None = _option("The encoding of a text file that is not UTF-8, such as gbk or cp1252.")
     delimiter: str | None = _option("What separates the cells of a text file: a character, tab or space.")

@@ -1,164 +1,208 @@
-"""Data that is read piece by piece: what each kind of file provides, and what is done with all of them."""
+"""Tables that are read piece by piece, such as files and streams, in chunks of bounded size."""
 
+import pickle
+import tempfile
+import threading
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import accumulate
+from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
-from regsel_formula.tables.judging import Kind, Tally, judge, settle, types_disagree
-from regsel_formula.tables.memory import Header
-from regsel_formula.tables.model import Chunk, Column, Labels, Level, Request
-from regsel_formula.tables.notation import Notation, Text
+from regsel_formula.progress import progress
+from regsel_formula.tables.columns import arrow_chunk, concatenated
+from regsel_formula.tables.detection import Profile, ReadPlan
+from regsel_formula.tables.memory import MemoryScan
+from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
+from regsel_formula.tables.source import needing_room
 
 CHUNK_CELLS = 2_000_000
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What to read, and what is known of it so far.
-
-    Attributes:
-        notation: How the cells are written, or None where the source has types of its own.
-        as_text: Columns whose spelling must be kept, even in a batch where every cell is a number.
-        kinds: What each column that held text has been judged to be.
-    """
-
-    request: Request
-    notation: Notation | None = None
-    as_text: frozenset[str] = frozenset()
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
-
-    @property
-    def chunk_rows(self) -> int:
-        return max(CHUNK_CELLS // max(len(self.request.names), 8), 1)
-
-    def only(self, names: Iterable[str]) -> "Reading":
-        return replace(self, request=replace(self.request, names=tuple(names)))
-
-    def judged(self, survey: "Survey", where_is: Callable[[Any], str]) -> "Reading":
-        kinds = {
-            name: judge(name, tally, self.request, self.notation, where_is)
-            for name, tally in survey.tallies.items()
-        }
-        lost = {name for name, kind in kinds.items() if kind is Kind.TEXT and survey.tallies[name].typed}
-        return replace(self, kinds=kinds, as_text=self.as_text | lost)
-
-    def chunk(self, number: int, index: pd.Index, columns: Mapping[str, Column]) -> Chunk:
-        settled = dict(columns)
-        for name, column in columns.items():
-            if isinstance(column, Text):
-                if name not in self.kinds:
-                    raise types_disagree(name)
-                settled[name] = settle(column, self.kinds[name], self.notation)
-        return Chunk(number, index, settled)
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Some rows, with their text not yet judged.
-
-    Attributes:
-        lines: Their line numbers, if the source has any.
-        position: How much of the part's `size` has been read.
-    """
-
-    rows: int
-    columns: Mapping[str, Column]
-    lines: Sequence[int] = ()
-    position: int = 0
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The count of some rows, and the tally of each column. A tally's row is (part, position in it)."""
-
-    rows: int = 0
-    tallies: Mapping[str, Tally] = field(default_factory=dict)
-
-    def including(self, batch: Batch, part: int, notation: Notation | None) -> "Survey":
-        tallies = {
-            name: Tally.of(column, lambda row: (part, self.rows + row), notation)
-            for name, column in batch.columns.items()
-        }
-        return self.merge(Survey(batch.rows, tallies))
-
-    def merge(self, later: "Survey") -> "Survey":
-        tallies = dict(self.tallies)
-        for name, tally in later.tallies.items():
-            tallies[name] = tallies[name].merge(tally) if name in tallies else tally
-        return Survey(self.rows + later.rows, tallies)
+# A table with no more cells than this in the columns used is held in memory.
+MEMORY_CELLS = 8_000_000
 
 
 class Part(ABC):
-    """Rows that are read from first to last by one process: a file, a sheet, some row groups, a stream."""
+    """Rows that one process reads from first to last: a file, a sheet, some row groups or a stream."""
 
     header: Header
-    #: Known where rows can be counted, and read again, without parsing.
+    #: The number of rows, if it is known without parsing. Such a part is quick to read again.
     rows: int | None = None
-    #: In bytes, where reading it can be followed that way.
-    size: int = 0
-    #: Columns whose type is a number, so that there is nothing to judge.
+    #: The columns whose type is numeric, so that there is nothing to detect.
     numeric: frozenset[str] = frozenset()
+    #: For the progress bar of a text file.
+    size_in_bytes = bytes_read = 0
 
     @abstractmethod
-    def batches(self, reading: Reading) -> Iterator[Batch]: ...
+    def read(self, plan: ReadPlan) -> Iterator[Chunk]:
+        """The rows in pieces of any size, with their text not yet converted."""
 
     def where_is(self, row: int) -> str:
         return f"row {row}"
 
-    def survey(self, reading: Reading, number: int) -> Survey:
-        if self.rows is not None and not reading.request.names:
-            return Survey(self.rows)
-        survey = Survey()
-        for batch in self.batches(reading):
-            survey = survey.including(batch, number, reading.notation)
-        return survey
+    def profile(self, plan: ReadPlan) -> Profile:
+        if self.rows is not None and not plan.request.names:
+            return Profile(self.rows)
+        return reduce(Profile.merge, map(plan.profile, self.read(plan)), Profile())
 
 
-def rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
-    """The same rows in batches of `size`, and a last one of fewer."""
-    waiting: list[Batch] = []
-    room = size
-    for batch in batches:
-        start = 0
-        while start < batch.rows:
-            stop = min(start + room, batch.rows)
-            waiting.append(Batch(stop - start, {name: c[start:stop] for name, c in batch.columns.items()}))
-            room, start = room - (stop - start), stop
-            if not room:
-                yield joined(waiting, batch.columns)
-                waiting, room = [], size
-    if waiting:
-        yield joined(waiting, waiting[0].columns)
+class Stream(Table, Part):
+    """A table that comes as Arrow batches. `batches` gives those of some columns, perhaps with others."""
+
+    def __init__(self, labels: Iterable[str], batches: Callable[[tuple[str, ...]], Iterable[Any]]) -> None:
+        self.header = Header(labels)
+        self._batches = batches
+
+    def scan(self, request: Request) -> Scan:
+        self.header.places(request.names)
+        return scan_parts([self], ReadPlan(request))
+
+    def read(self, plan: ReadPlan) -> Iterator[Chunk]:
+        for batch in self._batches(plan.request.names or self.names[:1]):
+            yield arrow_chunk(batch, plan.request)
 
 
-def joined(batches: Sequence[Batch], names: Iterable[str]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    columns = {name: _joined([batch.columns[name] for batch in batches]) for name in names}
-    return Batch(sum(batch.rows for batch in batches), columns)
+@dataclass(frozen=True, eq=False)
+class PartsScan(Scan):
+    """A scan of the rows of each part in turn, labelled by their position in the whole.
+
+    Attributes:
+        starts: The position of each part's first row, and then the number of rows.
+        raw: Gives the chunks before their text is converted.
+    """
+
+    parts: Sequence[Part]
+    starts: Sequence[int]
+    plan: ReadPlan
+    raw: Callable[[], Iterable[Chunk]]
+
+    def chunks(self) -> Iterator[Chunk]:
+        return map(self.plan.convert, self.raw())
+
+    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
+        with progress(label, self.starts[-1]) as bar:
+
+            def summarize_and_count(chunk: Chunk) -> T:
+                summary = summarize(chunk)
+                bar.advance(len(chunk.index))
+                return summary
+
+            return reduce(merge, map(summarize_and_count, self.chunks()))
+
+    def where_is(self, label: Any) -> str:
+        at = min(bisect_right(self.starts, label), len(self.parts)) - 1
+        return self.parts[at].where_is(int(label) - self.starts[at])
 
 
-def _joined(columns: list[Column]) -> Column:
-    numbers = [column for column in columns if not isinstance(column, Labels)]
-    labels = [column for column in columns if isinstance(column, Labels)]
-    if not labels:
-        return np.concatenate([np.empty(0), *numbers])
-    if numbers and not any(column.levels for column in labels):  # those are only missing values
-        return _joined([np.full(len(c.codes), np.nan) if isinstance(c, Labels) else c for c in columns])
-    places: dict[Level, int] = {}
-    codes = []
-    for column in columns:
-        own, levels = (column.codes, column.levels) if isinstance(column, Labels) else _factorized(column)
-        codes.append(np.array([*(places.setdefault(x, len(places)) for x in levels), -1], np.int32)[own])
-    declared = all(column.declared and column.levels == labels[0].levels for column in labels)
-    kind = Text if any(isinstance(column, Text) for column in labels) else Labels
-    return kind(np.concatenate(codes), tuple(places), declared)
+def scan_parts(parts: Sequence[Part], plan: ReadPlan) -> Scan:
+    """Parts that are quick to read are read in every pass. Others are parsed once, and spooled."""
+    scan = open_parts(parts, plan, _profiled if all(part.rows is not None for part in parts) else None)
+    if scan.starts[-1] * len(plan.request.names) > MEMORY_CELLS:
+        return scan
+    whole = scan.plan.convert(_joined(list(scan.raw()), plan, 0))
+    return MemoryScan(whole, replace(scan, raw=list).where_is)  # which lets go of the raw chunks
 
 
-def _factorized(numbers: Column) -> tuple[Any, tuple[Level, ...]]:
-    codes, values = pd.factorize(numbers)
-    return codes, tuple(values.tolist())
+def open_parts(
+    parts: Sequence[Part],
+    plan: ReadPlan,
+    profiled: Callable[[Sequence[Part], ReadPlan], list[Profile]] | None,
+) -> PartsScan:
+    """Detects the types of the columns in a first pass: that of `profiled`, or else one that spools the rows."""
+    if profiled:
+        untyped = (name for name in plan.request.names if not all(name in part.numeric for part in parts))
+        spool, profiles = None, profiled(parts, plan.only(untyped))
+    else:
+        spool, profiles = _spooled(parts, plan)
+    starts = [0, *accumulate(profile.rows for profile in profiles)]
+    known = plan.detect(profiles, lambda at, row: parts[at].where_is(row))
+    if known.as_text != plan.as_text:  # some levels were parsed as numbers before the first word came
+        return open_parts(parts, known, profiled)
+    return PartsScan(parts, starts, known, spool.chunks if spool else partial(read_parts, parts, known))
+
+
+def _profiled(parts: Sequence[Part], plan: ReadPlan) -> list[Profile]:
+    profiles = []
+    with progress("opening", len(parts), "parts") as bar:
+        for part in parts:
+            profiles.append(part.profile(plan))
+            bar.advance()
+    return profiles
+
+
+def _spooled(parts: Sequence[Part], plan: ReadPlan) -> tuple["Spool", list[Profile]]:
+    profiles = [Profile() for _ in parts]
+    size = sum(part.size_in_bytes for part in parts)
+
+    def pieces() -> Iterator[Chunk]:
+        for at, part in enumerate(parts):
+            done = 0
+            for piece in part.read(plan):
+                profiles[at] = profiles[at].merge(plan.profile(piece))
+                bar.advance(part.bytes_read - done if size else len(piece.index))
+                done = part.bytes_read
+                yield piece
+
+    with progress("opening", size or None, "bytes" if size else "rows") as bar:
+        return Spool(_rechunked(pieces(), plan, 0)), profiles
+
+
+class Spool:
+    """A store of chunks to pass over again: the first in memory, the rest in a temporary file."""
+
+    def __init__(self, chunks: Iterable[Chunk]) -> None:
+        self._held: list[Chunk] = []
+        self._offsets: list[int] = []
+        self._lock = threading.Lock()
+        for chunk in chunks:
+            if chunk.index.stop * len(chunk.columns) <= MEMORY_CELLS:
+                self._held.append(chunk)
+                continue
+            with needing_room():
+                if not self._offsets:
+                    self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+                    weakref.finalize(self, self._file.close)
+                self._offsets.append(self._file.tell())
+                pickle.dump(chunk, self._file, protocol=5)
+                self._file.flush()
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield from self._held
+        for offset in self._offsets:
+            with self._lock:
+                self._file.seek(offset)
+                chunk = pickle.load(self._file)
+            yield chunk
+
+
+def chunk_rows(plan: ReadPlan) -> int:
+    return max(CHUNK_CELLS // max(len(plan.request.names), 8), 1)
+
+
+def read_parts(parts: Sequence[Part], plan: ReadPlan, start: int = 0) -> Iterator[Chunk]:
+    """The rows of the parts in chunks of one size, labelled by position from `start`. There is at least one."""
+    return _rechunked((piece for part in parts for piece in part.read(plan)), plan, start)
+
+
+def _rechunked(pieces: Iterable[Chunk], plan: ReadPlan, start: int) -> Iterator[Chunk]:
+    waiting: list[Chunk] = []
+    size = room = chunk_rows(plan)
+    first = start
+    for piece in pieces:
+        while len(piece.index) >= room:
+            yield _joined([*waiting, piece[:room]], plan, start)
+            waiting, piece, room, start = [], piece[room:], size, start + size
+        if len(piece.index):
+            waiting.append(piece)
+            room -= len(piece.index)
+    if waiting or start == first:
+        yield _joined(waiting, plan, start)
+
+
+def _joined(pieces: Sequence[Chunk], plan: ReadPlan, start: int) -> Chunk:
+    columns = {name: concatenated([piece.columns[name] for piece in pieces]) for name in plan.request.names}
+    return Chunk(start, pd.RangeIndex(start, start + sum(len(piece.index) for piece in pieces)), columns)

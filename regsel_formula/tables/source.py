@@ -6,7 +6,10 @@ import gzip
 import lzma
 import os
 import re
+import shutil
 import sys
+import tempfile
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,37 +18,45 @@ from pathlib import Path
 from typing import IO, Any
 
 from regsel_formula.errors import DataError, suggest
-from regsel_formula.tables.spool import Copy
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Source:
     """A file, as it was when it was found.
 
     Attributes:
         name: What the user calls it.
         stamp: Its size and time of last change.
-        copy: Its owner, if it is the copy of a pipe.
+        is_copy: Whether it is a temporary copy of what came through a pipe, which goes when this object does.
     """
 
     name: str
     path: Path
     stamp: tuple[int, int]
-    copy: Copy | None = None
+    is_copy: bool = False
 
     @classmethod
     def of(cls, name: str) -> "Source":
         with _reading(name):
             if name == "-":
-                name, copy = "standard input", Copy(sys.stdin.buffer)
-            elif os.path.isfile(name):
+                return cls._copied("standard input", sys.stdin.buffer)
+            if os.path.isfile(name):
                 return cls(name, Path(name).absolute(), _stamp(name))
-            else:
-                with open(name, "rb") as pipe:
-                    copy = Copy(pipe)
-            return cls(name, copy.path, _stamp(copy.path), copy)
+            with open(name, "rb") as pipe:
+                return cls._copied(name, pipe)
+
+    @classmethod
+    def _copied(cls, name: str, pipe: IO[bytes]) -> "Source":
+        with needing_room():
+            handle, path = tempfile.mkstemp(prefix="regsel-")
+            source = cls(name, Path(path), (0, 0), is_copy=True)
+            weakref.finalize(source, source.path.unlink, missing_ok=True)
+            with os.fdopen(handle, "wb") as file:
+                shutil.copyfileobj(pipe, file)
+        source.stamp = _stamp(path)
+        return source
 
     @property
     def suffix(self) -> str:
@@ -113,4 +124,15 @@ def _reading(name: str) -> Iterator[None]:
         cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
         raise DataError(
             f"Cannot read {name}: {cause}. Check that it is there, whole and readable."
+        ) from error
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot keep the data in a temporary file: {error.strerror}. "
+            "Set TMPDIR to a folder with room, or save the data as Parquet, which needs none."
         ) from error

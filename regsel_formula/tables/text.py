@@ -1,4 +1,4 @@
-"""CSV, TSV and other delimited text. Python's csv module says what a file means."""
+"""CSV, TSV and other delimited text, read as Python's csv module reads it."""
 
 import codecs
 import csv
@@ -13,13 +13,18 @@ from functools import partial
 from itertools import islice
 from typing import TextIO
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
 from regsel_formula.errors import DataError
 from regsel_formula.parallel import ahead
+from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row
-from regsel_formula.tables.notation import decimal_mark
+from regsel_formula.tables.model import Chunk, Labels
+from regsel_formula.tables.notation import MISSING, PLAIN, decimal_mark
 from regsel_formula.tables.options import ReadOptions, spelt
-from regsel_formula.tables.parts import Batch, Reading
-from regsel_formula.tables.regular import RegularParser
 from regsel_formula.tables.source import Source
 
 BLOCK_CHARACTERS = 2_000_000
@@ -29,9 +34,11 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class TextFile(Grid):
+    """A file of delimited text, read in blocks of whole lines."""
+
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source = source
-        self.size = source.stamp[0]
+        self.size_in_bytes = source.stamp[0]
         self._encoding = options.encoding
         first = (options.skip or 0) + 1
         with self._open(first) as text:
@@ -52,7 +59,7 @@ class TextFile(Grid):
                 for cells in reader:
                     sample.append((line, cells))
                     line = first + reader.line_num
-        body = self.lay_out(sample, options.skip)
+        body = self.find_header(sample, options.skip)
         self._body_line = next((start for start, _ in sample if start > self.header_line), line)
         self._refuse_undecoded([(self.header_line, self.labels)], range(len(self.labels)))
         if self._delimiter != ",":
@@ -61,7 +68,7 @@ class TextFile(Grid):
             ]
 
     def has_row_names(self, body: list[list[str]]) -> bool:
-        """As R's write.table saves them: in quotes, or else counting the rows between blanks."""
+        """R's write.table puts them in quotes. Without quotes, trust only row numbers in aligned text."""
         if not any(cells[-1] for cells in body):
             return False
         if {self.header_line, self.header_line + 1} <= self._quoted_lines:
@@ -69,22 +76,22 @@ class TextFile(Grid):
         counts = [[str(start + row) for row in range(len(body))] for start in (0, 1)]
         return self._delimiter.isspace() and [cells[0] for cells in body] in counts
 
-    def batches(self, reading: Reading) -> Iterator[Batch]:
-        places, line = self.places(reading), self._body_line
-        parse = RegularParser(self._delimiter, len(self.labels), places, reading).parse
+    def read(self, plan: ReadPlan) -> Iterator[Chunk]:
+        places, line = self.places(plan), self._body_line
+        parse = BlockParser(self._delimiter, len(self.labels), places, plan).parse
         last: list[Row] = []
         with self._open(line) as text, closing(ahead(parse, self._blocks(text))) as blocks:
-            for block, batch in blocks:
-                position = os.lseek(text.fileno(), 0, os.SEEK_CUR)
-                if batch is not None:
-                    yield replace(batch, lines=range(line, line + batch.rows), position=position)
-                    line += batch.rows
+            for block, chunk in blocks:
+                self.bytes_read = os.lseek(text.fileno(), 0, os.SEEK_CUR)
+                if chunk is not None:
+                    yield replace(chunk, index=chunk.index + line)
+                    line += len(chunk.index)
                     cells = block[block.rfind("\n", 0, -1) + 1 :].replace('"', "").split(self._delimiter)
                     last = [(line - 1, cells)]
                     continue
                 for rows, following in self._parse_any(block, (later for later, _ in blocks), line):
                     self._refuse_undecoded(rows, places)
-                    yield replace(self.batch_of(rows, reading), position=position)
+                    yield self.chunk_of(rows, plan)
                     line, last = following, rows[-1:] or last
         if last:
             self.refuse_total(last[0])
@@ -115,7 +122,10 @@ class TextFile(Grid):
             yield block[:end] + block[end:].partition("\n")[0].rstrip("\x1a") + "\n"
 
     def _parse_any(self, block: str, later: Iterator[str], line: int) -> Iterator[tuple[list[Row], int]]:
-        """A block's worth of rows at a time, with the number of the next line, until a row ends a block."""
+        """Parses a block with the csv module, and gives its rows with the number of the next line.
+
+        Where a quoted cell runs on past the end of the block, `later` blocks are parsed too.
+        """
         waiting = deque(io.StringIO(block))
         taken: list[str] = []
 
@@ -157,6 +167,68 @@ class TextFile(Grid):
             f"There are bytes in {place} that are not {self._encoding or 'UTF-8'}. Name the encoding: "
             f"{spelt('encoding', 'gbk')} for Chinese, say, or {spelt('encoding', 'cp1252')} for Western."
         )
+
+
+class BlockParser:
+    """Arrow's parser, for blocks on which it must agree with Python's csv module. It is many times faster.
+
+    Such a block has one row to a line, each of `width` cells. Several threads may share one parser.
+    """
+
+    def __init__(self, delimiter: str, width: int, places: list[int], plan: ReadPlan) -> None:
+        self._delimiter = delimiter
+        self._keys = [str(place) for place in range(width)]
+        self._wanted = {name: str(place) for name, place in zip(plan.request.names, places, strict=True)}
+        self._notation = plan.notation or PLAIN
+        self._as_text = plan.as_text
+        # Arrow converts the other columns as it parses, which is quicker, until they turn out to hold words.
+        self._wordy = frozenset(plan.as_text if self._notation == PLAIN else self._wanted)
+
+    def parse(self, block: str) -> Chunk | None:
+        """The block's rows, or None if it is not such a block."""
+        if len(self._keys) == 1 or self._has_padding(block):
+            return None
+        quoted = '"' in block
+        if quoted:  # add an empty row, which a quote left open would swallow, so that the count below fails
+            block += self._delimiter * (len(self._keys) - 1) + "\n"
+        data = block.encode(errors="surrogateescape")
+        table = self._read(data, self._wanted.keys() - self._wordy) or self._read(data, set())
+        if table is None or len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+            return None
+        rows = len(table) - quoted
+        columns = {
+            name: cells.to_numpy()[:rows]
+            if cells.type == pa.float64()
+            else self._notation.read(cells.chunk(0)[:rows], name in self._as_text)
+            for name, cells in zip(self._wanted, table.columns, strict=False)
+        }
+        self._wordy |= {name for name, column in columns.items() if isinstance(column, Labels)}
+        return Chunk(0, pd.RangeIndex(rows), columns)
+
+    def _has_padding(self, block: str) -> bool:
+        """Whether there are spaces that Arrow would take for part of a cell, or for an empty one."""
+        if self._delimiter == " ":
+            return "  " in block or "\n " in block or block[0] == " "
+        padded_quote = f'(?:^|{re.escape(self._delimiter)}) +"'
+        return '"' in block and ' "' in block and bool(re.search(padded_quote, block, re.MULTILINE))
+
+    def _read(self, data: bytes, numeric: set[str]) -> pa.Table | None:
+        types = {key: pa.float64() if name in numeric else pa.string() for name, key in self._wanted.items()}
+        types = types or {"0": pa.binary()}  # to count the rows
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(column_names=self._keys, use_threads=False, block_size=len(data) + 1),
+                arrow_csv.ParseOptions(delimiter=self._delimiter),
+                arrow_csv.ConvertOptions(
+                    include_columns=list(types),
+                    column_types=types,
+                    null_values=MISSING,
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
 
 
 def _delimiter_of(lines: list[str]) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from regsel_formula.tables import parts, streaming, text
+from regsel_formula.tables import parts, text
 
 
 @pytest.fixture
@@ -18,4 +18,4 @@ def small_pieces(monkeypatch):
     """A few hundred rows then behave as millions do: many blocks, many chunks, and a spool on disk."""
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 40)
     monkeypatch.setattr(parts, "CHUNK_CELLS", 400)
-    monkeypatch.setattr(streaming, "MEMORY_CELLS", 100)
+    monkeypatch.setattr(parts, "MEMORY_CELLS", 100)

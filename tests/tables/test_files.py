@@ -153,7 +153,9 @@ def test_a_long_text_file_is_parsed_once(write, small_pieces):
 
     assert not scanned.in_memory
     assert contents(scanned)["x"] == list(range(300))
-    assert [(chunk.number, chunk.index[0]) for chunk in scanned.chunks()] == [(n, 50 * n) for n in range(6)]
+    assert [(chunk.number, chunk.index[0]) for chunk in scanned.chunks()] == [
+        (n, n) for n in range(0, 300, 50)
+    ]
     assert scanned.where_is(7).startswith("data row 8 of")
 
 

@@ -316,6 +316,6 @@ def test_arrow_and_the_csv_module_agree_on_untidy_text(write, rows, delimiter):
         except DataError as error:
             return str(error)
 
-    with mock.patch.object(text.RegularParser, "parse", return_value=None):
+    with mock.patch.object(text.BlockParser, "parse", return_value=None):
         expected = outcome()
     assert outcome() == expected

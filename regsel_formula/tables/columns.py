@@ -1,4 +1,4 @@
-"""Typed values from NumPy, pandas or Arrow, as numbers or labels."""
+"""Converting the arrays of NumPy, pandas and Arrow to columns of numbers or labels."""
 
 import datetime
 import decimal
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from regsel_formula.errors import DataError
 from regsel_formula.quoting import quote_name
-from regsel_formula.tables.model import Column, Labels, Level, Request, level_text
+from regsel_formula.tables.model import Chunk, Column, Labels, Level, Request, level_text
 from regsel_formula.tables.notation import PLAIN, Text
 
 _NUMBERS = (int, float, decimal.Decimal, np.integer, np.floating)
@@ -26,18 +26,13 @@ def to_column(values: Any, name: str, request: Request) -> Column:
         return _from_arrow(values, name, request)
     if isinstance(values, pd.Categorical):
         return _labels(values.codes, values.categories, declared=True)
-    if isinstance(values.dtype, pd.ArrowDtype | pd.StringDtype):
-        return _from_arrow(pa.array(values), name, request)
     kind = values.dtype.kind
-    if kind in "iu" and name in request.as_factor and _overflow_a_float(values):
-        return _labels(*pd.factorize(values))
-    if kind in "fiu":
-        if isinstance(values, np.ndarray):
-            return values.astype(np.float64, copy=False)
-        return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
-    if kind == "b":
-        codes = values.view(np.int8) if isinstance(values, np.ndarray) else values.to_numpy("i1", na_value=-1)
-        return Labels(codes, (False, True))
+    if kind in "fiu" and isinstance(values, np.ndarray) and (kind == "f" or name not in request.as_factor):
+        return values.astype(np.float64)
+    if kind in "fiub" and isinstance(values.dtype, pd.SparseDtype):
+        return to_column(np.asarray(values), name, request)
+    if kind in "fiub" or isinstance(values.dtype, pd.ArrowDtype | pd.StringDtype):
+        return _from_arrow(pa.array(values), name, request)
     if kind in "mM" and name not in request.as_factor:
         raise dates_refused(name, request)
     if kind in "mM":
@@ -47,6 +42,39 @@ def to_column(values: Any, name: str, request: Request) -> Column:
 
 def array_of(series: pd.Series) -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def arrow_array(table: pa.Table | pa.RecordBatch, place: int) -> Any:
+    """The column at this place. What was a pandas Categorical keeps its order, even if it was unordered."""
+    values = table.column(place)
+    if pa.types.is_dictionary(values.type) and table.schema.pandas_metadata:
+        return values.cast(pa.dictionary(pa.int32(), values.type.value_type, ordered=True))
+    return values
+
+
+def arrow_chunk(batch: pa.Table | pa.RecordBatch, request: Request) -> Chunk:
+    arrays = {name: arrow_array(batch, batch.schema.get_field_index(name)) for name in request.names}
+    return Chunk(0, pd.RangeIndex(len(batch)), {n: to_column(a, n, request) for n, a in arrays.items()})
+
+
+def concatenated(columns: Sequence[Any]) -> Any:
+    """One column from its pieces. If some are labels, the numbers in the others become labels too."""
+    if len(columns) == 1:
+        return columns[0]
+    labels = [column for column in columns if isinstance(column, Labels)]
+    if len(labels) < max(len(columns), 1) and not any(column.levels for column in labels):
+        numbers = (np.full(len(c.codes), np.nan) if isinstance(c, Labels) else c for c in columns)
+        return np.concatenate([np.empty(0), *numbers])
+    places: dict[Level, int] = {}
+    codes = []
+    for column in columns:
+        own = column if isinstance(column, Labels) else _labels(*pd.factorize(column))
+        codes.append(
+            np.array([*(places.setdefault(x, len(places)) for x in own.levels), -1], np.int32)[own.codes]
+        )
+    declared = all(column.declared and column.levels == labels[0].levels for column in labels)
+    kind = Text if any(isinstance(column, Text) for column in labels) else Labels
+    return kind(np.concatenate(codes), tuple(places), declared)
 
 
 def is_numeric(values: Any) -> bool:
@@ -85,7 +113,7 @@ def _unusable(name: str, kind: object, request: Request) -> DataError:
 
 
 def _overflow_a_float(numbers: Any) -> bool:
-    """As identifiers of 17 digits do, which would then be merged."""
+    """Whether a float would round some of these whole numbers, and so merge identifiers of 17 digits."""
     return bool(((numbers > 2**53) | (numbers < -(2**53))).any())
 
 
@@ -116,9 +144,12 @@ def _from_arrow(values: Any, name: str, request: Request) -> Column:
         return Text(_codes(values), tuple(values.dictionary.to_pylist()))
     if types.is_boolean(kind):
         return Labels(np.asarray(values.cast(pa.int8()).fill_null(-1)), (False, True))
-    if types.is_integer(kind) and name in request.as_factor:
-        nullable = {pa.uint64(): pd.UInt64Dtype(), pa.int64(): pd.Int64Dtype()}
-        return to_column(array_of(values.to_pandas(types_mapper=nullable.get)), name, request)
+    if (
+        types.is_integer(kind)
+        and name in request.as_factor
+        and _overflow_a_float(values.drop_null().to_numpy())
+    ):
+        return _labels(*pd.factorize(pd.arrays.ArrowExtensionArray(values)))
     if holds_numbers(kind) or types.is_null(kind):
         return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     if types.is_temporal(kind) and name not in request.as_factor:
