@@ -1,12 +1,17 @@
-"""The `regsel` command. Each subcommand imports what it needs, so that --help answers at once."""
+"""The `regsel` command line. Each subcommand imports what it needs, so that --help answers at once."""
 
+import atexit
+import errno
+import gc
 import io
+import os
 import sys
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields
 from decimal import Decimal
+from importlib import import_module
 from typing import Any
 
 import click
@@ -16,18 +21,74 @@ from regsel_formula.errors import counted, listed
 from regsel_formula.tables import ReadOptions
 
 
-class _Regsel(click.Group):
+@contextmanager
+def _reporting(ctx: click.Context) -> Iterator[None]:
+    """Turns a refusal, or a lack of memory or disk space, into one message on standard error and status 2."""
+    try:
+        yield
+        print(end="", flush=True)  # a full disk may show only now
+        return
+    except rs.RegselError as error:
+        message = f"{error.kind}: {error}"
+    except MemoryError:
+        message = (
+            "DataError: The memory ran out. Close other programs, or use fewer terms or factors with fewer "
+            "levels. `regsel check FORMULA FILE` counts the columns."
+        )
+    except OSError as error:
+        if error.errno == errno.EPIPE and ctx.invoked_subcommand == "predict":
+            raise  # as in `regsel predict ... | head`, which Click ends quietly
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            message = (
+                f"DataError: Cannot write the output: {error.strerror}. Make room, or send it elsewhere."
+            )
+        else:
+            message = f"DataError: Cannot read or write: {error}. Check the files, and where the output goes."
+    try:
+        print(end="", flush=True)
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again at exit, and print a second error
+    click.echo(message, err=True)
+    ctx.exit(2)
+
+
+class _Subcommand(click.Command):
+    """A subcommand, which loads the numerical libraries once its arguments have been accepted."""
+
     def invoke(self, ctx: click.Context) -> Any:
-        """A refusal is one message on standard error, and status 2."""
+        if ctx.obj == "own process":
+            # Imports make many objects and little garbage. Searching them for it, as they load and again
+            # at exit, would take a quarter of a small fit's time.
+            gc.disable()
+            import_module("regsel_formula.api")
+            gc.freeze()
+            gc.enable()
+            atexit.register(gc.freeze)
+        return super().invoke(ctx)
+
+
+class _Regsel(click.Group):
+    """The group of subcommands, with what they share: how they start, warn and fail."""
+
+    command_class = _Subcommand
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The installed program starts here, so it may change settings of the whole process."""
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fits use no more, so starting them is a waste
+        # On Windows, Click would expand *, ~ and $ in every argument, even in a quoted glob or formula.
+        return self.main(*args, windows_expand_args=False, obj="own process", **kwargs)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting(ctx):  # --help and --version print from here
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most scripts
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
-                return super().invoke(ctx)
-        except rs.RegselError as error:
-            click.echo(f"{error.kind}: {error}", err=True)
-            ctx.exit(2)
+        with _reporting(ctx), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            return super().invoke(ctx)
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,14 +1,20 @@
+import gc
 import io
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from frontends.command import CEMENT, REGSEL, installed, refusal, regsel
+
+from regsel_formula.frontends import cli, job
 
 
 def read(text):
@@ -122,6 +128,65 @@ def test_predict_ends_quietly_when_its_reader_has_had_enough(model):
         assert process.stdout.readline() == b"fit\n"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def failing_output(arguments, output):
+    Path("s.toml").write_text('data = "d.csv"\nanalyses.a.formula = "y ~ x"')
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = subprocess.run([REGSEL, *arguments.split()], stdout=output, stderr=subprocess.PIPE, env=buffered)
+    assert done.returncode == 2
+    [line] = done.stderr.decode().splitlines()
+    return line
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    "arguments",
+    ["fit y~x d.csv", "predict model.json d.csv", "run s.toml", "check y~x", "help", "--version", "fit -h"],
+)
+def test_a_full_disk_under_standard_output_is_one_clear_error(model, arguments):
+    with open("/dev/full", "w") as full:
+        assert "Cannot write the output: No space left" in failing_output(arguments, full)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a closed pipe is another error on Windows")
+@pytest.mark.parametrize("arguments", ["fit y~x d.csv", "help"])
+def test_a_closed_pipe_is_one_clear_error(model, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    with open(writer, "w") as pipe:
+        assert "Cannot write the output: Broken pipe" in failing_output(arguments, pipe)
+
+
+def test_running_out_of_memory_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(job.Job, "run", lambda _: np.empty(2**59))
+
+    assert "The memory ran out" in refusal("fit", "y ~ x1", CEMENT)
+
+
+def test_arguments_arrive_as_typed_on_windows(monkeypatch):
+    typed, seen = ["fit", "~ a*b + `$HOME`", "*.csv"], []
+    for name in ("1.csv", "2.csv"):
+        Path(name).touch()
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["regsel", *typed])
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(
+        cli.fit, "invoke", lambda ctx: seen.extend([ctx.params["formula"], ctx.params["file"]])
+    )
+
+    cli.main(standalone_mode=False)
+
+    assert seen == typed[1:]
+
+
+def test_a_command_called_within_another_program_leaves_its_garbage_collector_alone():
+    before = gc.get_freeze_count()
+
+    regsel("fit", "y ~ x1", CEMENT)
+
+    assert gc.isenabled() and gc.get_freeze_count() <= before
 
 
 @pytest.mark.parametrize(
