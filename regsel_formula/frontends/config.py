@@ -1,4 +1,4 @@
-"""Reading a TOML or YAML config, and checking all of it before any work starts."""
+"""The reader of TOML and YAML config files, which checks all of a file before any work starts."""
 
 import glob
 import os
@@ -26,7 +26,10 @@ _LONGEST_NAME = 200  # bytes, which leaves room for the name of a table
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """Paths here are relative to the working folder; in the file they are relative to `folder`."""
+    """A checked config file: its analyses by name, and where their output goes.
+
+    Paths here are relative to the working folder; in the file they are relative to `folder`.
+    """
 
     title: str
     folder: Path
@@ -68,7 +71,8 @@ def _load(path: Path) -> Any:
 
 def _parse_toml(text: str) -> Any:
     try:
-        return tomllib.loads(text)
+        # A backslash that ends a line joins it to the next, which would then be part of a formula's comment.
+        return tomllib.loads(re.sub(r"(#.*)(?<!\\)\\[ \t]*\n", r"\1\n", text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise DataError(
             f"This is not valid TOML: {error}. Text goes in quotes: 'single' ones if it holds \" or \\."
@@ -77,18 +81,31 @@ def _parse_toml(text: str) -> Any:
 
 def _parse_yaml(text: str) -> Any:
     yaml = require("yaml", "yaml", "A YAML config")
+    reused = set()
 
-    # It builds nothing but text, lists and mappings, so an analysis named no or 1.10 keeps its name.
-    class Loader(yaml.BaseLoader):  # type: ignore[misc, name-defined]
-        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-            mapping, seen = super().construct_mapping(node, deep), set()
-            for key, _ in node.value:
-                if key.value in seen:
-                    raise DataError(
-                        f'"{key.value}" stands twice, on line {key.start_mark.line + 1}. Keep one.'
-                    )
-                seen.add(key.value)
-            return mapping
+    class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
+        """YAML whose scalars stay text, but for null and <<, so an analysis named no or 1.10 keeps its name."""
+
+        def compose_node(self, parent: Any, key: Any) -> Any:
+            is_alias, node = self.check_event(yaml.AliasEvent), super().compose_node(parent, key)
+            if isinstance(node, yaml.ScalarNode):
+                # A null among the keys, in a list, or as a spelling of "missing" is meant as that word.
+                name = key.value if isinstance(key, yaml.Node) else None
+                if not node.tag.endswith(":merge" if name is None else ":null") or name == "missing":
+                    node.tag = self.DEFAULT_SCALAR_TAG
+                if name == "formula" and "#" in node.value and node.style != "|":
+                    # YAML joins these lines, so a comment would run on. A blank line survives as a break.
+                    source = text[node.start_mark.index : node.end_mark.index]
+                    node.value = yaml.compose(re.sub("#.*\n", "\\g<0>\n", source), yaml.BaseLoader).value
+            elif isinstance(node, yaml.MappingNode):
+                _check_repeats([name for name, _ in node.value])
+                if is_alias:
+                    reused.add(node)
+                if parent is None:  # a block such as `defaults: &shared` is there only to be merged
+                    node.value = [
+                        (k, v) for k, v in node.value if k.value in (*_TOP, "<<") or v not in reused
+                    ]
+            return node
 
     try:
         return yaml.load(text, Loader)
@@ -97,6 +114,13 @@ def _parse_yaml(text: str) -> Any:
         raise DataError(
             f"This is not valid YAML: {cause}\nIndent with spaces, and put a formula in 'single' quotes."
         ) from None
+
+
+def _check_repeats(keys: Sequence[Any]) -> None:
+    seen: dict[str, Any] = {}
+    for key in keys:
+        if seen.setdefault(str(key.value), key) is not key:
+            raise DataError(f'"{key.value}" stands twice, on line {key.start_mark.line + 1}. Keep one.')
 
 
 @contextmanager
@@ -137,7 +161,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 def _text(table: Mapping[str, Any], key: str, default: str | None = None) -> str:
-    value = table.get(key, default)
+    value = default if table.get(key) is None else table[key]
     if value is None:
         raise RegselError(f'There is no {key}. Add {key} = "...".')
     if not isinstance(value, str) or not value.strip() or "\0" in value:
@@ -147,7 +171,7 @@ def _text(table: Mapping[str, Any], key: str, default: str | None = None) -> str
 
 def _read_job(keys: Mapping[str, Any], folder: Path) -> Job:
     plan = runner.parse(_text(keys, "formula"))
-    validation = None if keys.get("validation", "") == "" else _read_data(keys, "validation", folder)
+    validation = None if keys.get("validation") in (None, "") else _read_data(keys, "validation", folder)
     return Job(plan, _read_data(keys, "data", folder), validation)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from textwrap import indent
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,60 @@ def test_yaml_says_what_toml_does_and_keeps_names_as_typed():
 
     assert contents() == from_yaml
     assert {"no.json", "1.10.json"} < from_yaml.keys()
+
+
+@pytest.mark.parametrize(
+    "scalar",
+    [
+        ">\n  y ~ x1  # one\n  + x2 + `item\n  #3`\n  | where(x1 > 1)",
+        ">-  # a note\n  # a whole line\n  y ~ x1 + x2 + `item #3`  # all\n  | where(x1 > 1)",
+        "&f >2\n  y ~ x1 + x2  # two\n  + `item #3`  # and one\n  | where(x1 > 1)  # | weights(x2)",
+        "|\n  y ~ x1 + x2 + `item #3`  # all\n  | where(x1 > 1)",
+        "'y ~ x1 + x2 + `item #3`  # it''s all\n  | where(x1 > 1)'",
+        '"y ~ x1 + x2 + `item #3`  # all \\\n  | where(x1 > 1)"',
+        "y ~ x1 + x2# two\n  + `item\n  3` | where(x1 > 1)",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_comment_in_a_yaml_formula_ends_with_its_line(cement, scalar, newline):
+    cement.rename(columns={"x3": "item #3"}).assign(**{"item 3": cement.x3}).to_csv("d.csv", index=False)
+    analysis = indent(f"formula: {scalar}\ndata: d.csv", "    ")
+    Path("s.yaml").write_text(f"title: 热\nanalyses:\n  a:\n{analysis}", encoding="utf-8", newline=newline)
+
+    regsel("run", "s.yaml")
+
+    expected = smf.ols("y ~ x1 + x2 + x3", cement[cement.x1 > 1]).fit().params
+    assert list(saved("a")["coef"].values()) == pytest.approx(list(expected))
+
+
+def test_a_comment_in_a_toml_formula_ends_with_its_line(cement):
+    formula = '"""y ~ x1  # one \\\n  | where(x1 > 1)"""'
+
+    regsel("run", config(f'data = "d.csv"\nanalyses.a.formula = {formula}'))
+
+    assert saved("a")["criteria"]["n"] == (cement.x1 > 1).sum()
+
+
+def test_yamls_null_takes_back_a_key_and_merge_keys_share_them(cement):
+    cement.assign(x1=["NULL", *cement.x1[1:]]).to_csv("gap.csv", index=False)
+    text = """
+        title:
+        output: ~
+        validation: d.csv
+        shared: &shared {data: d.csv, formula: y ~ x1, sheet: null}
+        analyses:
+          null: &first {<<: *shared, formula: y ~ x2}
+          b: {<<: [*first, *shared], validation: null}
+          c: {<<: *shared, data: gap.csv, missing: NULL}
+          d: {<<: *shared, data: gap.csv, missing: [NULL, -999]}
+    """
+    Path("s.yaml").write_text(text)
+
+    regsel("run", "s.yaml")
+
+    assert (saved("null")["terms"], saved("null")["validation"]["n"]) == (["x2"], 13)
+    assert (saved("b")["terms"], saved("b")["validation"]) == (["x2"], None)
+    assert saved("c")["criteria"]["n"] == saved("d")["criteria"]["n"] == 12
 
 
 def test_each_analysis_and_each_file_can_have_its_own_options(cement):
@@ -295,8 +350,12 @@ def test_a_faulty_config_is_refused_before_anything_is_written(text, message):
         (
             "s.yml",
             b"data: !!python/object/apply:os.getcwd []\nanalyses: {a: {formula: y ~ x}}",
-            "must be some text",
+            "not valid YAML",
         ),
+        ("s.yml", b"data: null\nanalyses: {a: {formula: y ~ x}}", "There is no data"),
+        ("s.yml", b"unused: &a {data: d.csv}\nanalyses: {a: {formula: y ~ x}}", 'no key "unused"'),
+        ("s.yml", b"analyses: {a: {<<: d.csv}}", "not valid YAML"),
+        ("s.yml", b"analyses:\n  a:\n    formula: y ~ x  # all\n      | select(BIC)", "not valid YAML"),
         ("s.toml", "title = 'é'".encode("utf-16"), "Save it as UTF-8"),
         ("s.json", b"{}", "ends in .toml, .yaml or .yml"),
     ],
