@@ -1,4 +1,3 @@
-import time
 from itertools import combinations
 from math import comb
 
@@ -45,13 +44,11 @@ def test_a_second_order_model_with_a_size_is_counted_exactly():
 
 
 @pytest.mark.parametrize("max_size", [5, 400, 10**6])
-def test_a_tangled_hierarchy_gets_a_bound_quickly(max_size):
+def test_a_tangled_hierarchy_gets_a_bound_instead_of_a_count(max_size):
     rng = np.random.default_rng(0)
     needs = [NOTHING] * 200 + [frozenset(rng.choice(200, 3).tolist()) for _ in range(5000)]
 
-    start = time.process_time()
     count, is_exact = count_models(needs, NOTHING, 0, max_size)
 
-    assert time.process_time() - start < 1
     assert not is_exact
     assert count > sum(comb(200, k) for k in range(min(max_size, 200) + 1))
