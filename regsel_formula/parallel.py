@@ -1,4 +1,4 @@
-"""Work on the next few items in threads, and hand over the results in order."""
+"""A parallel map: threads work on the next few items, and the results come back in order."""
 
 import os
 from collections import deque

@@ -1,4 +1,4 @@
-"""Progress of long work: on standard error, only where someone watches, and only after a second."""
+"""Progress bars for long work: on standard error, only where someone watches, and only after a second."""
 
 import sys
 import time
@@ -17,6 +17,8 @@ def is_watched() -> bool:
 
 
 class Progress:
+    """A count of the work done on one job, which becomes a progress bar once the job proves slow."""
+
     def __init__(self, label: str, total: float | None, unit: str, visible: bool) -> None:
         self._options: dict[str, Any] = {"desc": label, "total": total, "unit": f" {unit}"}
         self._due = time.monotonic() + PATIENCE_SECONDS if visible else float("inf")

@@ -1,4 +1,4 @@
-"""Text to tree, by the grammar in grammar/formula.lark."""
+"""The formula parser: it turns text into a syntax tree, by the grammar in grammar/formula.lark."""
 
 import math
 import unicodedata
@@ -132,7 +132,10 @@ def _unquoted(token: Token) -> str:
 
 
 class _Builder(Transformer[Token, Any]):
-    """Runs as each rule is reduced, so that no deep recursion is needed."""
+    """The builder of the syntax tree, with one method for each rule of the grammar.
+
+    Lark calls each method as soon as its rule has matched, so no deep recursion is needed.
+    """
 
     def formula(self, items: list[Any]) -> list[Any]:
         return items
