@@ -46,9 +46,10 @@ def predict(
 
     with locating(scan):
         for chunk in scan.chunks():
-            for frame, (columns, count) in ahead(predicted, frames_of(chunk)):
-                doubtful += count
-                yield pd.DataFrame(columns, index=frame.index, copy=False)
+            with threads_for(len(chunk.index), blueprint.layout.width):
+                for frame, (columns, count) in ahead(predicted, frames_of(chunk)):
+                    doubtful += count
+                    yield pd.DataFrame(columns, index=frame.index, copy=False)
     if interval == "prediction" and not 0.9 < model.mean_weight < 1.1:
         warnings.warn(
             f"These intervals are for new rows of weight 1, and the fitted weights average {model.mean_weight:.4g}. "

@@ -1,44 +1,37 @@
-"""BLAS threads gain nothing on narrow matrices, and on a busy machine they can cost fifty times the work."""
+"""A limit on the threads of BLAS, the library under NumPy's and SciPy's linear algebra.
+
+Those threads wait for each other thousands of times in one factorization, and on a busy machine each wait can last
+a time slice. So BLAS gets one thread, and large jobs are cut into parts for threads of our own.
+"""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any
 
-# From this many rows a pass has threads of its own, which serve better for all but the widest matrices.
+# From this many rows, a pass over them is shared among threads.
 THREADED_ROWS = 8192
-_NARROW, _WIDEST = 128, 1024
 # Below this many cells BLAS uses one thread anyway.
 _TINY = 2000
-
-
-class _Limit:
-    """The setting is the whole process's, so the first fit to start makes it and the last to end undoes it."""
-
-    lock = Lock()
-    holders = 0
-    setting: Any = None
-
-
-def threads_for(rows: int, width: int) -> AbstractContextManager[None]:
-    is_wide = width >= (_WIDEST if rows >= THREADED_ROWS else _NARROW)
-    return nullcontext() if is_wide or rows * width < _TINY else one_blas_thread()
+_limiting = Lock()
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _Limit.lock:
-        if not _Limit.holders:
-            _Limit.setting = _pools().limit(limits=1)
-        _Limit.holders += 1
-    try:
+def threads_for(rows: int, width: int) -> Iterator[None]:
+    """One BLAS thread, for work on a matrix of this shape. Enter it before starting threads that do that work.
+
+    The limit can be the whole process's, and threadpoolctl lets only the thread that set it undo it. So the first
+    to enter sets and restores it, and whoever enters meanwhile changes nothing.
+    """
+    if rows * width < _TINY or not _limiting.acquire(blocking=False):
         yield
+        return
+    try:
+        with _pools().limit(limits=1):
+            yield
     finally:
-        with _Limit.lock:
-            _Limit.holders -= 1
-            if not _Limit.holders:
-                _Limit.setting.restore_original_limits()
+        _limiting.release()
 
 
 @cache
