@@ -1,8 +1,9 @@
 """Running each pass on Dask: a summary for each partition, merged in a tree."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain, count
 from operator import add
@@ -13,9 +14,12 @@ import pandas as pd
 from regsel_formula.errors import DataError, RegselError, require
 from regsel_formula.progress import progress
 from regsel_formula.tables.columns import array_of, to_column
-from regsel_formula.tables.detection import Profile, ReadPlan
-from regsel_formula.tables.model import Chunk, Header, Labels, Request, Scan, T, Table
+from regsel_formula.tables.detection import ReadPlan
+from regsel_formula.tables.memory import index_names
+from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
+from regsel_formula.tables.options import ReadOptions
 from regsel_formula.tables.parts import Part, open_parts, read_parts
+from regsel_formula.tables.profile import Profile
 
 CONNECT_SECONDS = 10
 _FAN_IN = 8
@@ -32,12 +36,14 @@ class ClusterScan(Scan):
         tasks: Delayed partitions of a Dask table, or parts of files.
         read: Gives at least one chunk from a task's number and its value.
         locate: Names a row by its label.
+        seen: The checksum of each task in the first pass, which later passes must repeat.
     """
 
     tasks: Sequence[Any]
     read: Callable[[int, Any], Iterable[Chunk]]
     scheduler: str | None
     locate: Callable[[Any], str] = "row {}".format
+    seen: dict[int, int] = field(default_factory=dict)
 
     def chunks(self) -> Iterator[Chunk]:
         if isinstance(self.tasks[0], Part):  # files are read here, without the cluster
@@ -45,17 +51,40 @@ class ClusterScan(Scan):
             return
         with _client(self.scheduler) as client:
             for number, task in enumerate(self.tasks):
-                yield from self.read(number, task.compute(scheduler=client))
+                value = task.compute(scheduler=client)
+                self._check({number: _checksum(value)})
+                yield from self.read(number, value)
 
     def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
-        def work(number: int, value: Any) -> T:
-            return reduce(merge, map(summarize, read(number, value)))
+        def work(number: int, value: Any) -> tuple[T, dict[int, int]]:
+            return reduce(merge, map(summarize, read(number, value))), {number: _checksum(value)}
 
         read = self.read  # so that the workers are not sent the whole scan
-        return _map_reduce(work, self.tasks, merge, label, self.scheduler)
+        summary, checksums = _map_reduce(
+            work, self.tasks, lambda a, b: (merge(a[0], b[0]), a[1] | b[1]), label, self.scheduler
+        )
+        self._check(checksums)
+        return summary
+
+    def _check(self, checksums: dict[int, int]) -> None:
+        if any(self.seen.setdefault(number, checksum) != checksum for number, checksum in checksums.items()):
+            raise DataError(
+                "The Dask table gave other rows, or another order, when it was computed again: it is random or "
+                "shuffled, or its files have changed. Call persist() on it, and fit what that returns."
+            )
 
     def where_is(self, label: Any) -> str:
         return self.locate(label)
+
+
+def _checksum(value: Any) -> int:
+    """Of a partition's length and of some rows spread through it. A file checks itself for changes."""
+    if isinstance(value, Part):
+        return 0
+    sample = value.iloc[:: len(value) // 16 + 1]
+    # Dask may add in another order each time, so the last digits of a float do not count.
+    cells = [[f"{x:.6g}" if type(x) is float else x for x in c.tolist()] for _, c in sample.items()]
+    return zlib.crc32(repr(cells).encode(), len(value))
 
 
 def scan_on_cluster(parts: Sequence[Part], plan: ReadPlan, scheduler: str) -> Scan:
@@ -75,39 +104,39 @@ def scan_on_cluster(parts: Sequence[Part], plan: ReadPlan, scheduler: str) -> Sc
 class DaskTable(Table):
     """A Dask DataFrame. Each of its partitions is one chunk."""
 
-    def __init__(self, frame: Any, scheduler: str | None) -> None:
-        self._frame = frame
-        self.header = Header(frame.columns)
-        self._scheduler = scheduler
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        self._frame, self._options, self._index = frame, options, index_names(frame)
+        self.header = Header([*frame.columns, *self._index], index=self._index)
 
     def scan(self, request: Request) -> Scan:
-        plan, frame = ReadPlan(request), self._select(request.names)
-        types = dict(zip(request.names, frame.dtypes, strict=True))
-        factors = [name for name, dtype in types.items() if dtype == "category"]
-        # Categories that Dask does not know are whatever each partition met, in no order of the user's.
-        unknown = {name for name in factors if not self._select([name]).iloc[:, 0].cat.known}
-        if untyped := [
-            name for name, dtype in types.items() if dtype.kind not in "fiub" and name not in factors
-        ]:
+        plan, frame = ReadPlan(request, self._options), self._frame
+        labels = [*frame.columns, *self._index]
+        chosen = dict(
+            zip(request.names, (labels[at] for at in self.header.places(request.names)), strict=True)
+        )
+        if any(label in self._index for label in chosen.values()):
+            frame = frame.assign(**{self._index[0]: frame.index})
+        types, untyped = dict(frame.dtypes.items()), []
+        for name, label in chosen.items():
+            is_known = types[label] == "category" and frame[label].cat.known and name not in request.compared
+            if types[label].kind not in "fiub" and not is_known:
+                untyped.append(name)
+        if untyped:
             first = plan.only(untyped)
-            scan = self._scan(first.request, lambda chunk: chunk, unknown)
+            scan = self._scan(frame, {name: chosen[name] for name in untyped}, request, lambda chunk: chunk)
             profiles = scan.reduce(lambda chunk: [first.profile(chunk)], add, "opening")
             plan = plan.detect(profiles, lambda at, row: f"row {row} of partition {at}")
-        return self._scan(request, plan.convert, unknown)
+        return self._scan(frame, chosen, request, plan.convert)
 
-    def _scan(self, request: Request, convert: Callable[[Chunk], Chunk], unordered: set[str]) -> Scan:
-        def read(number: int, frame: pd.DataFrame) -> Iterator[Chunk]:
-            columns = {}
-            for name, (_, series) in zip(request.names, frame.items(), strict=True):
-                columns[name] = column = to_column(array_of(series), name, request)
-                if name in unordered and isinstance(column, Labels):
-                    columns[name] = replace(column, declared=False)
-            yield convert(Chunk(number, frame.index, columns))
+    def _scan(
+        self, frame: Any, labels: dict[str, Any], request: Request, convert: Callable[[Chunk], Chunk]
+    ) -> Scan:
+        def read(number: int, partition: pd.DataFrame) -> Iterator[Chunk]:
+            # By label, because a partition can have its columns in an order of its own.
+            columns = {n: to_column(array_of(partition[label]), n, request) for n, label in labels.items()}
+            yield convert(Chunk(number, partition.index, columns))
 
-        return ClusterScan(self._select(request.names).to_delayed(), read, self._scheduler)
-
-    def _select(self, names: Sequence[str]) -> Any:
-        return self._frame[list(self._frame.columns[self.header.places(names)])]
+        return ClusterScan(frame[list(labels.values())].to_delayed(), read, self._options.scheduler)
 
 
 def _opaque(value: object) -> Any:

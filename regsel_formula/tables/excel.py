@@ -1,19 +1,29 @@
 """A sheet of a workbook. Its cells are read as text, so that the rules for text files hold for them too."""
 
+import re
 import warnings
+import zipfile
 from collections.abc import Iterator
-from typing import Any
+from functools import reduce
+from typing import IO, Any
+from xml.etree import ElementTree
 
 from regsel_formula.errors import DataError, RegselWarning, listed, require, suggest
-from regsel_formula.tables.columns import time_text
 from regsel_formula.tables.detection import ReadPlan
-from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row
-from regsel_formula.tables.model import Chunk, level_text
+from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row, last_filled
+from regsel_formula.tables.model import Chunk, level_text, time_text
 from regsel_formula.tables.notation import PLAIN
 from regsel_formula.tables.options import ReadOptions, spelt
 from regsel_formula.tables.source import Source
 
 calamine = require("python_calamine", "excel", "Reading a workbook")
+
+# In the XML of an .xlsx sheet, the cells that calamine passes over: a formula whose result was never stored,
+# or was stored as 0 by a program that cannot compute it; and empty text, as pandas writes for a missing value.
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b(?:[^<>]*/>|[^<>]*>[^<]*</f>)(?:<v ?/>|<v>(0?)</v>)?</c>'
+)
+_EMPTY_TEXT = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]* t="inlineStr"(?: ?/>|></c>)')
 
 
 class Sheet(Grid):
@@ -31,6 +41,9 @@ class Sheet(Grid):
                 sheet = self._choose(
                     [book.get_sheet_by_name(n, load_merged_cells=knows_merges) for n in names]
                 )
+                self._unstored, height = (
+                    _unread_cells(stream, sheet.name) if source.suffix in (".xlsx", ".xlsm") else ([], 0)
+                )
         except calamine.CalamineError as error:
             raise DataError(
                 f"Cannot read {source.name} as a workbook: {error}. Save it again without a password, "
@@ -40,12 +53,11 @@ class Sheet(Grid):
             [value.value if isinstance(value, calamine.CellError) else value for value in values]
             for values in sheet.to_python(skip_empty_area=False, preserve_errors=True)
         ]
+        self._values += [
+            [""] * len(self._values[0]) for _ in range(len(self._values), height) if self._values
+        ]
         self.find_header(_rows(self._values[: (options.skip or 0) + SAMPLE_ROWS], "."), options.skip)
-        # A label that is merged down over several rows belongs to each of them.
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
-            if top >= self.header_line:
-                for values in self._values[top + 1 : bottom + 1]:
-                    values[left : left + 1] = self._values[top][left : left + 1]
+        self._merges = sheet.merged_cell_ranges if knows_merges else []
 
     def _candidates(self, book: Any, wanted: str | int | None) -> list[str]:
         """The sheet that was asked for, or else all that are not hidden."""
@@ -76,10 +88,49 @@ class Sheet(Grid):
         return tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
 
     def read(self, plan: ReadPlan) -> Iterator[Chunk]:
-        rows = list(self.data_rows(_rows(self._values, (plan.notation or PLAIN).decimal)))
-        if rows:
-            self.refuse_total(rows[-1])
+        notation, names = (
+            plan.notation or PLAIN,
+            dict(zip(self.places(plan), plan.request.names, strict=True)),
+        )
+        for line, place in self._unstored:
+            if place in names and line > self.header_line:
+                raise DataError(
+                    f'Column "{names[place]}" has a formula without a stored value in {self.place(line)}. '
+                    "Open the workbook in a spreadsheet program, and save it again."
+                )
+        rows = _rows(self._values, notation.decimal)
+        # A label that is merged down over several rows belongs to each of them. A number is one value.
+        for (top, left), (bottom, _) in self._merges:
+            if self.header_line <= top < len(rows) and left in names:
+                text = rows[top][1][left]
+                is_label = names[left] in plan.request.as_factor or not notation.number.match(text.strip())
+                for _, cells in rows[top + 1 : bottom + 1]:
+                    cells[left] = text if is_label else ""
+        rows = list(self.data_rows(rows))
+        self.refuse_total(last_filled(rows))
         yield self.chunk_of(rows, plan)
+
+
+def _unread_cells(stream: IO[bytes], name: str) -> tuple[list[tuple[int, int]], int]:
+    """The row and the place of each formula without a value, and the last row that has empty text."""
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            sheet = next(sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == name)
+            key = next(value for label, value in sheet.items() if label.endswith("}id"))
+            target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+            xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    except (zipfile.BadZipFile, KeyError):  # calamine goes by the contents, and reads other formats too
+        return [], 0
+    is_stale = book.find(".//{*}calcPr[@fullCalcOnLoad='1']") is not None
+    formulas = [
+        (int(row), reduce(lambda place, letter: 26 * place + letter - ord("A") + 1, letters, 0) - 1)
+        for letters, row, attributes, zero in (_FORMULA.findall(xml) if b"<f" in xml else [])
+        if (is_stale if zero else b't="str"' not in attributes)
+    ]
+    last = max(map(int, _EMPTY_TEXT.findall(xml, max(xml.rfind(b"<row"), 0))), default=0)
+    return formulas, max([last, *(row for row, _ in formulas)])
 
 
 def _rows(sheet: list[list[Any]], decimal: str) -> list[Row]:
@@ -88,5 +139,4 @@ def _rows(sheet: list[list[Any]], decimal: str) -> list[Row]:
             return level_text(value).replace(".", decimal)
         return value if isinstance(value, str) else time_text(value)
 
-    rows = ((line, [text(value) for value in values]) for line, values in enumerate(sheet, 1))
-    return [(line, cells) for line, cells in rows if any(map(str.strip, cells))]
+    return [(line, [text(value) for value in values]) for line, values in enumerate(sheet, 1)]

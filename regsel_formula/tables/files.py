@@ -31,10 +31,10 @@ def _sheet(source: Source, options: ReadOptions) -> list[Part]:
     return [Sheet(source, options)]
 
 
-_OF_CELLS = ("decimal", "thousands", "skip", "missing", "scheduler")
+_OF_CELLS = ("decimal", "thousands", "skip", "missing", "na", "dates", "scheduler")
 _TEXT = FileFormat("a text file", ("encoding", "delimiter", *_OF_CELLS), lambda *args: [TextFile(*args)])
 _WORKBOOK = FileFormat("a workbook", ("sheet", *_OF_CELLS), _sheet)
-_PARQUET = FileFormat("a Parquet file", ("scheduler",), parquet_parts)
+_PARQUET = FileFormat("a Parquet file", ("dates", "scheduler"), parquet_parts)
 _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _WORKBOOK),
     **dict.fromkeys((".parquet", ".parq", ".pq"), _PARQUET),
@@ -66,13 +66,15 @@ class FileTable(Table):
         self._options = options
         first, *others = (part.header for part in parts)
         more = dict.fromkeys(name for other in others for name in other.names if name not in first)
-        self.header = Header([*first.names, *more])
+        self.header = Header(
+            [*first.names, *more], index={n for part in parts for n in part.header.index_names}
+        )
 
     def scan(self, request: Request) -> Scan:
         self._refuse_absent(request)
         grids = [part for part in self._parts if isinstance(part, Grid)]
         notation = Notation.of(self._options, _decimal(grids, request)) if grids else None
-        plan = ReadPlan(request, notation, as_text=request.as_factor)
+        plan = ReadPlan(request, self._options, notation, as_text=request.as_factor)
         if self._options.scheduler is None:
             return scan_parts(self._parts, plan)
         from regsel_formula.tables.cluster import scan_on_cluster

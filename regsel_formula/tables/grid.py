@@ -13,7 +13,7 @@ from regsel_formula.errors import DataError, counted
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.model import Chunk, Header, Request
 from regsel_formula.tables.notation import PLAIN
-from regsel_formula.tables.options import spelt
+from regsel_formula.tables.options import ReadOptions, spelt
 from regsel_formula.tables.parts import Part
 from regsel_formula.tables.source import Source
 
@@ -36,6 +36,8 @@ class Grid(Part):
     marks: Sequence[str | None] = ()
     #: What the user calls a row.
     line_word = "line"
+    #: Whether spaces separate the cells, so that a line of spaces is no row of empty cells.
+    is_aligned = False
 
     def find_header(self, sample: Sequence[Row], skip: int | None) -> list[list[str]]:
         """Find the header among the first rows, and return the rows below it."""
@@ -43,6 +45,7 @@ class Grid(Part):
         rows = [row for row in rows if any(row[1])]
         if not rows:
             below = f" below {self.line_word} {skip}" if skip else ""
+            below += ", or was already read" if self.source.is_copy else ""
             raise DataError(
                 f"{self.source.name} is empty{below}. Give a file with column names and rows of data."
             )
@@ -80,7 +83,7 @@ class Grid(Part):
         """The line of a row. It is found by reading again, so that nothing is kept for each row."""
         rest = row
         with suppress(DataError):  # the file may be gone by now
-            for chunk in self.read(ReadPlan(Request(()), PLAIN)):
+            for chunk in self.read(ReadPlan(Request(()), ReadOptions(), PLAIN)):
                 if rest < len(chunk.index):
                     return self.place(chunk.index[rest])
                 rest -= len(chunk.index)
@@ -95,12 +98,19 @@ class Grid(Part):
         return self.header.places(plan.request.names)
 
     def data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The rows below the header that are neither blank nor comments, checked for their length."""
+        """The rows below the header, checked for their length, without comments or blank lines.
+
+        A row of empty cells is a row. In a file of one column, that is what a blank line is.
+        """
         for line, cells in rows:
             if line <= self.header_line:
                 continue
             if len(cells) != len(self.labels) or len(cells) == 1:
-                if not any(map(str.strip, cells)) or (self.width > 1 and _is_comment(cells)):
+                if not any(map(str.strip, cells)):
+                    if len(self.labels) == 1 or (len(cells) > 1 and not self.is_aligned):
+                        yield line, [""] * len(self.labels)
+                    continue
+                if self.width > 1 and _is_comment(cells):
                     continue
                 if len(cells) < self.width or _extent(cells) > len(self.labels):
                     raise self.ragged(line, cells)
@@ -117,9 +127,9 @@ class Grid(Part):
             f"give an option such as {spelt('delimiter', ';')} or {spelt('skip', 1)}."
         )
 
-    def refuse_total(self, last: Row) -> None:
+    def refuse_total(self, rows: Sequence[Row]) -> None:
         """Refuses a last row of totals, which would be fitted as one more observation, and a huge one."""
-        line, cells = last
+        line, cells = rows[-1] if rows else (0, [])
         if _is_total(cells) and line <= self._first_total:  # else it is a level like any other
             raise DataError(
                 f"The last row, {self.place(line)}, looks like a row of totals. "
@@ -133,6 +143,11 @@ class Grid(Part):
             for name, at in zip(plan.request.names, self.places(plan), strict=True)
         }
         return Chunk(0, pd.Index([line for line, _ in rows], dtype=int), columns)
+
+
+def last_filled(rows: Sequence[Row]) -> list[Row]:
+    """The last row that has a value, if any has."""
+    return next(([row] for row in reversed(rows) if any(map(str.strip, row[1]))), [])
 
 
 def _header_among(rows: list[list[str]]) -> int:

@@ -1,6 +1,7 @@
 """Tables that are already in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,18 @@ import pandas as pd
 import pyarrow as pa
 
 from regsel_formula.errors import DataError
-from regsel_formula.tables.columns import array_of, arrow_array, is_numeric, to_column
+from regsel_formula.tables.columns import (
+    array_of,
+    arrow_arrays,
+    is_numeric,
+    pandas_index,
+    to_column,
+    unusable,
+)
 from regsel_formula.tables.detection import ReadPlan
-from regsel_formula.tables.model import Chunk, Column, Deferred, Header, Request, Scan, Table
+from regsel_formula.tables.model import Chunk, Deferred, Header, Request, Scan, Table
 from regsel_formula.tables.notation import Text
+from regsel_formula.tables.options import ReadOptions
 
 # Up to this size, a table's numbers are converted to float64 all at once.
 _CONVERTED_CELLS = 4_000_000
@@ -34,45 +43,58 @@ class MemoryScan(Scan):
         return self._where_is(label)
 
 
+@dataclass(eq=False)
 class MemoryTable(Table):
-    """A table in memory. `fetch` gives the row labels, and the arrays at some places among the `labels`."""
+    """A table in memory. `fetch` gives the row labels, and the arrays at some places in the header."""
 
-    def __init__(
-        self, labels: Iterable[object], fetch: Callable[[list[int]], tuple[pd.Index, list[Any]]]
-    ) -> None:
-        self.header = Header(labels)
-        self._fetch = fetch
+    header: Header
+    fetch: Callable[[list[int]], tuple[pd.Index, list[Any]]]
+    options: ReadOptions
 
     def scan(self, request: Request) -> Scan:
-        index, arrays = self._fetch(self.header.places(request.names))
-        columns: dict[str, Column | Deferred] = {}
+        index, arrays = self.fetch(self.header.places(request.names))
+        columns: dict[str, Any] = {}
         is_large = len(index) * len(arrays) > _CONVERTED_CELLS
         for name, values in zip(request.names, arrays, strict=True):
             convert = partial(to_column, name=name, request=request)
-            defer = is_large and is_numeric(values) and name not in request.as_factor
+            defer = is_large and is_numeric(values) and not request.needs_exact(name)
             columns[name] = Deferred(values, convert) if defer else convert(values)
-        if text := {name: column for name, column in columns.items() if isinstance(column, Text)}:
-            plan, chunk = ReadPlan(request), Chunk(0, index, text)
+        if text := {n: c for n, c in columns.items() if isinstance(c, Text) or n in request.levels}:
+            plan, chunk = ReadPlan(request, self.options), Chunk(0, index, text)
             plan = plan.detect([plan.profile(chunk)], lambda _, row: f"row {index[row]}")
             columns |= plan.convert(chunk).columns
         return MemoryScan(Chunk(0, index, columns))
 
 
-def from_pandas(frame: pd.DataFrame) -> MemoryTable:
+def from_pandas(frame: pd.DataFrame, options: ReadOptions) -> MemoryTable:
     labels, by_label = frame.columns.tolist(), frame.columns.is_unique  # a label is twice as quick as a place
+    index = index_names(frame)
 
-    def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
-        return frame.index, [array_of(frame[labels[at]] if by_label else frame.iloc[:, at]) for at in places]
+    def values(place: int) -> pd.Series | pd.Index:
+        if place >= len(labels):
+            return frame.index.get_level_values(index[place - len(labels)])
+        return frame[labels[place]] if by_label else frame.iloc[:, place]
 
-    return MemoryTable(labels, fetch)
-
-
-def from_arrow(table: pa.Table) -> MemoryTable:
-    index = pd.RangeIndex(len(table))
-    return MemoryTable(table.column_names, lambda places: (index, [arrow_array(table, at) for at in places]))
+    header = Header([*labels, *index], index=index)
+    return MemoryTable(header, lambda places: (frame.index, [array_of(values(at)) for at in places]), options)
 
 
-def from_mapping(mapping: Mapping[Any, Any]) -> MemoryTable:
+def index_names(frame: Any) -> list[str]:
+    """The names in the index of a pandas or Dask table that no column has."""
+    names = list(frame.index.names if isinstance(frame, pd.DataFrame) else [frame.index.name])
+    return [
+        name
+        for name in names
+        if isinstance(name, str) and names.count(name) == 1 and name not in frame.columns
+    ]
+
+
+def from_arrow(table: pa.Table, options: ReadOptions) -> MemoryTable:
+    header, index = Header(table.column_names, index=pandas_index(table.schema)), pd.RangeIndex(len(table))
+    return MemoryTable(header, lambda places: (index, arrow_arrays(table, places)), options)
+
+
+def from_mapping(mapping: Mapping[Any, Any], options: ReadOptions) -> MemoryTable:
     keys = list(mapping)
 
     def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
@@ -90,7 +112,7 @@ def from_mapping(mapping: Mapping[Any, Any]) -> MemoryTable:
             raise DataError("The Series have different indexes. Align them first, with pd.DataFrame(data).")
         return indexes[0] if indexes else pd.RangeIndex(rows), list(arrays.values())[: len(places)]
 
-    return MemoryTable(keys, fetch)
+    return MemoryTable(Header(keys), fetch, options)
 
 
 def _array(key: object, values: Any) -> Any:
@@ -99,7 +121,14 @@ def _array(key: object, values: Any) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray | pd.api.extensions.ExtensionArray):
         return values
     if hasattr(values, "to_arrow"):
-        return values.to_arrow()
+        try:
+            return (
+                arrow_arrays(values.to_frame().to_arrow(), [0])[0]
+                if hasattr(values, "to_frame")
+                else values.to_arrow()
+            )
+        except pa.ArrowInvalid as error:
+            raise unusable(str(key), values.dtype, Request(())) from error
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if isinstance(values, Sequence) and not isinstance(values, str | bytes):

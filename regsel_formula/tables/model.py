@@ -1,9 +1,10 @@
 """The interface of every table: named columns, read in chunks."""
 
+import datetime
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ from regsel_formula.errors import DataError, listed
 
 T = TypeVar("T")
 Level = str | bool | int | float
+# From here on, a float cannot tell a whole number from the next.
+EXACT_LIMIT = 2**53
 # What R, pandas and Arrow call the row labels that they have saved as a column.
 _INDEX_NAMES = frozenset({"", "Unnamed: 0", *(f"__index_level_{level}__" for level in range(8))})
 
@@ -37,6 +40,36 @@ class Labels:
         return type(self)(self.codes[rows], self.levels, self.declared)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Dates:
+    """A column of dates, with or without times of day. Only a column that a formula compares comes so.
+
+    Attributes:
+        local: What the calendar and the clock showed, in microseconds; NaT where it is missing.
+        offset: How far that clock was ahead of UTC; NaT where there is no zone.
+    """
+
+    local: NDArray[np.datetime64]
+    offset: NDArray[np.timedelta64]
+
+    @classmethod
+    def missing(cls, size: int) -> "Dates":
+        return cls(np.full(size, "NaT", "M8[us]"), np.full(size, "NaT", "m8[us]"))
+
+    def __getitem__(self, rows: Any) -> "Dates":
+        return Dates(self.local[rows], self.offset[rows])
+
+    def labels(self) -> Labels:
+        """The dates as categories. Their levels are ISO text, which sorts by the calendar."""
+        (days, local), (zones, offset) = pd.factorize(self.local), pd.factorize(self.offset)
+        zone_of = [None, *map(datetime.timezone, offset.tolist())]
+        codes, pairs = pd.factorize(np.where(days < 0, np.nan, days * len(zone_of) + zones + 1))
+        moments, places = local.tolist(), (divmod(int(pair), len(zone_of)) for pair in pairs)
+        return Labels(
+            codes, tuple(time_text(moments[day].replace(tzinfo=zone_of[zone])) for day, zone in places)
+        )
+
+
 # Numbers are float64, NaN where missing. They may be views of the user's data: never write to them.
 Column = NDArray[np.float64] | Labels
 
@@ -46,9 +79,9 @@ class Deferred:
     """Numbers of a large table in memory, converted to float64 a slice at a time."""
 
     values: Any
-    convert: Callable[[Any], Column]
+    convert: Callable[[Any], Column | Dates]
 
-    def __getitem__(self, rows: slice) -> Column:
+    def __getitem__(self, rows: slice) -> Column | Dates:
         return self.convert(self.values[rows])
 
 
@@ -62,6 +95,11 @@ def level_text(level: Level) -> str:
     return str(plain_level(level))
 
 
+def time_text(value: Any) -> str:
+    """A date or time as a level: the same from every library, and as a CSV file would have it."""
+    return str(pd.Timestamp(value) if isinstance(value, np.datetime64) else value).removesuffix(" 00:00:00")
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Chunk:
     """Some rows of a table.
@@ -69,12 +107,12 @@ class Chunk:
     Attributes:
         number: Orders the table's chunks, and is the same in every pass.
         index: The rows' labels: the table's own, or positions from 0 in a file.
-        columns: Slice one to get a Column.
+        columns: Slice one to get a Column, or Dates.
     """
 
     number: int
     index: pd.Index
-    columns: Mapping[str, Column | Deferred]
+    columns: Mapping[str, Any]
 
     def __getitem__(self, rows: slice) -> "Chunk":
         return Chunk(self.number, self.index[rows], {name: c[rows] for name, c in self.columns.items()})
@@ -87,18 +125,32 @@ class Request:
     Attributes:
         as_factor: Those the user asked to have as categories: dates, and text among numbers, are levels.
         from_dot: Those that only `.` asked for, so that a refusal can offer `- name`.
+        compared: Those in a comparison or in an expression that makes a factor. Dates among them come as
+            Dates, and float32 numbers as the decimals that they stand for.
+        as_terms: Those that also stand by themselves in the model, where dates are refused.
+        levels: For new data, the levels that the model knows for each column, to which its own are matched.
     """
 
     names: tuple[str, ...]
     as_factor: frozenset[str] = frozenset()
     from_dot: frozenset[str] = frozenset()
+    compared: frozenset[str] = frozenset()
+    as_terms: frozenset[str] = frozenset()
+    levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
+
+    def needs_exact(self, name: str) -> bool:
+        """Whether the last digit of a value can matter, as it does not in a slope."""
+        return name in self.as_factor or name in self.compared
+
+    def takes_dates(self, name: str) -> bool:
+        return name in self.as_factor or (name in self.compared and name not in self.as_terms)
 
 
 class Scan(ABC):
     """Chosen columns of a table, to pass over any number of times.
 
-    There is at least one chunk, which may be empty. A column is numbers in every chunk or Labels in
-    every chunk, except that either can stand for a chunk's worth of missing values.
+    There is at least one chunk, which may be empty. A column has one type in every chunk, except that any
+    type can stand for missing values, and that a factor of numbers may come as numbers or as Labels.
     """
 
     #: Whether the rows are all in memory, as one chunk.
@@ -117,13 +169,20 @@ class Scan(ABC):
 
 
 class Header:
-    """A table's column names, and where each stands."""
+    """A table's column names, and where each stands.
 
-    def __init__(self, labels: Iterable[object], source: str = "The table") -> None:
+    Attributes:
+        index_names: Those of the `names` that are, or were saved from, the index of a pandas table.
+    """
+
+    def __init__(
+        self, labels: Iterable[object], source: str = "The table", index: Iterable[object] = ()
+    ) -> None:
         texts = [str(label) for label in labels]
         self.names = tuple(text for text in texts if text not in _INDEX_NAMES)
         self._places = {text: place for place, text in enumerate(texts)}
         self.source = source
+        self.index_names = frozenset(map(str, index))
         if not self.names:
             raise DataError(f"{source} has no named columns. Give a table with a column for each variable.")
 
@@ -149,7 +208,7 @@ class Table(ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The columns that a formula can name. A name that stands twice is refused if it is requested."""
-        return self.header.names
+        return tuple(name for name in self.header.names if name not in self.header.index_names)
 
     @abstractmethod
     def scan(self, request: Request) -> Scan: ...

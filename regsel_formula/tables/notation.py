@@ -52,11 +52,11 @@ class Notation:
         return re.compile(f"^[-+−]?(?:{digits}|(?i:inf|infinity))$")
 
     def read(self, cells: pa.Array, as_text: bool) -> Column:
-        """Numbers if every cell is one, unless `as_text`."""
+        """Numbers if every cell is one, unless `as_text`. In text, NA stays until the whole column is known."""
         numbers = None if as_text else self.numbers(cells)
         if numbers is not None:
             return numbers
-        coded = self._trimmed(cells).dictionary_encode()
+        coded = _trimmed(cells, [word for word in self.missing if word != "NA"]).dictionary_encode()
         levels: dict[str, int] = {}
         places = [levels.setdefault(tidied(text), len(levels)) for text in coded.dictionary.to_pylist()]
         return Text(np.array([*places, -1], np.int32)[coded.indices.fill_null(-1).to_numpy()], tuple(levels))
@@ -66,7 +66,7 @@ class Notation:
         numbers = _cast(cells) if self.decimal == "." and self.missing == MISSING else None
         if numbers is not None:
             return numbers
-        cells = self._trimmed(cells)
+        cells = _trimmed(cells, self.missing)
         if self.thousands or self.decimal != ".":
             if not pc.all(pc.match_substring_regex(cells, self.number.pattern), min_count=0).as_py():
                 return None
@@ -85,12 +85,13 @@ class Notation:
         """Codes such as -999, which a file may spell -999.0."""
         return [float(word) for word in self.missing if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", word)]
 
-    def _trimmed(self, cells: pa.Array) -> pa.Array:
-        cells = pc.utf8_trim_whitespace(cells)
-        return pc.if_else(pc.is_in(cells, pa.array(self.missing)), None, cells)
-
 
 PLAIN = Notation()
+
+
+def _trimmed(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells)
 
 
 def tidied(text: str) -> str:

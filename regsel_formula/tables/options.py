@@ -32,6 +32,10 @@ class ReadOptions:
     thousands: str | None = _option('The mark between thousands: ",", ".", "\'" or " ".')
     skip: int | None = _option("How many lines stand above the column names.", int)
     missing: str | None = _option('More spellings of a missing value, between commas: "n/a,-999".')
+    na: str | None = _option('What NA is among text: "missing", or a "level" such as Namibia.')
+    dates: str | None = _option(
+        'The order of day, month and year in dates that are text: "dmy", "mdy" or "ymd".'
+    )
     scheduler: str | None = _option("The address of a Dask scheduler whose workers can read the files.")
 
     def __post_init__(self) -> None:
@@ -52,6 +56,10 @@ class ReadOptions:
             self._refuse("thousands", '",", ".", "\'" or " "')
         if self.thousands is not None and self.thousands == self.decimal:
             self._refuse("thousands", "another mark than decimal")
+        if self.na not in (None, "missing", "level"):
+            self._refuse("na", '"missing" or "level"')
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            self._refuse("dates", '"dmy", "mdy" or "ymd"')
         if self.skip is not None and self.skip < 0:
             self._refuse("skip", "0 or more")
         if self.encoding is not None:

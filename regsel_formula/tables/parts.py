@@ -16,9 +16,11 @@ import pandas as pd
 
 from regsel_formula.progress import progress
 from regsel_formula.tables.columns import arrow_chunk, concatenated
-from regsel_formula.tables.detection import Profile, ReadPlan
+from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
+from regsel_formula.tables.options import ReadOptions
+from regsel_formula.tables.profile import Profile
 from regsel_formula.tables.source import needing_room
 
 CHUNK_CELLS = 2_000_000
@@ -50,19 +52,20 @@ class Part(ABC):
         return reduce(Profile.merge, map(plan.profile, self.read(plan)), Profile())
 
 
+@dataclass(eq=False)
 class Stream(Table, Part):
     """A table that comes as Arrow batches. `batches` gives those of some columns, perhaps with others."""
 
-    def __init__(self, labels: Iterable[str], batches: Callable[[tuple[str, ...]], Iterable[Any]]) -> None:
-        self.header = Header(labels)
-        self._batches = batches
+    header: Header
+    batches: Callable[[tuple[str, ...]], Iterable[Any]]
+    options: ReadOptions
 
     def scan(self, request: Request) -> Scan:
         self.header.places(request.names)
-        return scan_parts([self], ReadPlan(request))
+        return scan_parts([self], ReadPlan(request, self.options))
 
     def read(self, plan: ReadPlan) -> Iterator[Chunk]:
-        for batch in self._batches(plan.request.names or self.names[:1]):
+        for batch in self.batches(plan.request.names or self.names[:1]):
             yield arrow_chunk(batch, plan.request)
 
 

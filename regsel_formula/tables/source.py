@@ -65,10 +65,11 @@ class Source:
         return (path.with_suffix("") if path.suffix in (*_OPENERS, ".gzip") else path).suffix
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, decompress: bool = True) -> Iterator[IO[bytes]]:
         """The bytes, decompressed. Libraries get this, never the name, which they might take for a URL."""
         self.check_unchanged()
-        with _reading(self.name), _OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as stream:
+        opener = _OPENERS.get(self.path.suffix.lower(), open) if decompress else open
+        with _reading(self.name), opener(self.path, "rb") as stream:
             yield stream
         self.check_unchanged()
 

@@ -21,7 +21,7 @@ from pyarrow import csv as arrow_csv
 from regsel_formula.errors import DataError
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.detection import ReadPlan
-from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row
+from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row, last_filled
 from regsel_formula.tables.model import Chunk, Labels
 from regsel_formula.tables.notation import MISSING, PLAIN, decimal_mark
 from regsel_formula.tables.options import ReadOptions, spelt
@@ -51,6 +51,7 @@ class TextFile(Grid):
                     "of a Parquet file in .parquet, and of a gzipped one in .gz."
                 )
             self._delimiter = options.delimiter or _delimiter_of(lines)
+            self.is_aligned = self._delimiter == " "
             self._quoted_lines = {at for at, line in enumerate(lines, first) if line.startswith('"')}
             # Read as far as the sample, but leave what is wrong below the header to be named in its turn.
             reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
@@ -86,15 +87,15 @@ class TextFile(Grid):
                 if chunk is not None:
                     yield replace(chunk, index=chunk.index + line)
                     line += len(chunk.index)
-                    cells = block[block.rfind("\n", 0, -1) + 1 :].replace('"', "").split(self._delimiter)
-                    last = [(line - 1, cells)]
+                    if filled := block.rstrip(f'\n \t"{self._delimiter}'):
+                        cells = filled[filled.rfind("\n") + 1 :].replace('"', "").split(self._delimiter)
+                        last = [(line - block.count("\n", len(filled)), cells)]
                     continue
                 for rows, following in self._parse_any(block, (later for later, _ in blocks), line):
                     self._refuse_undecoded(rows, places)
                     yield self.chunk_of(rows, plan)
-                    line, last = following, rows[-1:] or last
-        if last:
-            self.refuse_total(last[0])
+                    line, last = following, last_filled(rows) or last
+        self.refuse_total(last)
 
     @contextmanager
     def _open(self, line: int) -> Iterator[TextIO]:
@@ -111,15 +112,17 @@ class TextFile(Grid):
                 raise self._wrong_encoding(self.source.name) from error
 
     def _blocks(self, text: TextIO) -> Iterator[str]:
-        """Whole lines, without the empty rows that a spreadsheet leaves at the end."""
+        """Whole lines, without any blank ones at the end, which would cost a block the quick parser."""
         size = BLOCK_CHARACTERS * min(1 + self.width // 100, 16)  # each column of each block has a fixed cost
         block = text.read(size) + text.readline()
         while following := text.read(size) + text.readline():
             yield block
             block = following
-        end = len(block.rstrip(f"\n \t\x1a{self._delimiter}"))
-        if end:
-            yield block[:end] + block[end:].partition("\n")[0].rstrip("\x1a") + "\n"
+        block = block.removesuffix("\x1a")  # the mark that DOS put at the end of a file
+        if len(self.labels) > 1:
+            block = block.rstrip("\n\x1a")
+        if block:
+            yield block.removesuffix("\n") + "\n"
 
     def _parse_any(self, block: str, later: Iterator[str], line: int) -> Iterator[tuple[list[Row], int]]:
         """Parses a block with the csv module, and gives its rows with the number of the next line.
@@ -224,7 +227,6 @@ class BlockParser:
                     include_columns=list(types),
                     column_types=types,
                     null_values=MISSING,
-                    strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:

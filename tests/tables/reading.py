@@ -6,10 +6,12 @@ from regsel_formula.tables import ReadOptions, open_table
 from regsel_formula.tables.model import Labels, Request
 
 
-def scan(data, *names, as_factor=(), dot=False, **options):
+def scan(data, *names, as_factor=(), dot=False, compared=(), **options):
     table = open_table(data, ReadOptions(**options))
     names = names or table.names
-    return table.scan(Request(names, frozenset(as_factor), frozenset(names if dot else ())))
+    return table.scan(
+        Request(names, frozenset(as_factor), frozenset(names if dot else ()), frozenset(compared))
+    )
 
 
 def values(column):

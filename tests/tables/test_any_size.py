@@ -151,6 +151,25 @@ def test_a_stray_cell_in_a_partition_is_named():
         rs.fit("y ~ x", data)
 
 
+def test_partitions_are_matched_by_name(tmp_path):
+    DATA[:150][["y", "x", "noise"]].to_csv(tmp_path / "1.csv", index=False)
+    DATA[150:][["y", "noise", "x"]].to_csv(tmp_path / "2.csv", index=False)
+
+    found = rs.fit("y ~ .", dd.read_csv(tmp_path / "*.csv")).coef
+
+    assert found.to_dict() == pytest.approx(smf.ols("y ~ x + noise", DATA).fit().params.to_dict(), rel=1e-6)
+
+
+def test_a_table_that_changes_between_passes_is_refused():
+    seeds = iter(range(100))
+    shuffled = dask.delayed(lambda: DATA.sample(frac=1, random_state=next(seeds)))()
+    data = dd.from_delayed([shuffled], meta=DATA.iloc[:0])
+
+    with pytest.raises(rs.DataError, match=r"another order.*persist\(\)"):
+        rs.fit("y ~ x", data)
+    assert rs.fit("y ~ x", data.persist()).criteria["n"] == ROWS
+
+
 @pytest.fixture(scope="module")
 def scheduler():
     with LocalCluster(

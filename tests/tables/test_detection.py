@@ -68,7 +68,7 @@ def test_dates_as_text_are_refused_in_the_dot(table_of, date):
 
     with pytest.raises(DataError, match=r'holds dates.*"- v"'):
         read(table_of(cells), dot=True)
-    assert read(table_of(cells), as_factor="v")["v"] == cells
+    assert len(set(read(table_of(cells), as_factor="v")["v"])) == 2
 
 
 def test_a_stray_among_python_numbers():
@@ -83,9 +83,41 @@ def test_numbers_typed_as_text_are_categories_only_if_they_could_be():
         read({"v": [f"{row}.5" for row in range(20)]})
 
 
-@pytest.mark.parametrize("cells", [["01", "1", "10"], ["1.1", "1.10"], [str(2**53), str(2**53 + 1)]])
+@pytest.mark.parametrize(
+    "cells", [["01", "1", "10"], ["1.1", "1.10"], ["1E2", "10E1"], ["1E2", "3"], ["+5", "5"]]
+)
 def test_a_factor_keeps_its_text_where_numbers_would_lose_it(write, cells):
     assert read(write("\n".join(["v", *cells])), as_factor="v") == {"v": cells}
+
+
+def test_long_whole_numbers_in_a_file_keep_every_digit_as_levels(write):
+    ids = [2**53, 2**53 + 1, -(2**53) - 1, 10**30 + 1, 7]
+
+    assert read(write("\n".join(map(str, ["v", *ids]))), as_factor="v") == {"v": ids}
+
+
+def test_codes_among_python_numbers_stay_apart():
+    assert read({"v": [100, "1E2", "10E1"]}, as_factor="v") == {"v": ["100", "1E2", "10E1"]}
+
+
+@pytest.mark.parametrize("error", ["#REF!", "#VALUE!", "#NAME?"])
+@pytest.mark.parametrize("as_factor", ["", "v"])
+def test_a_spreadsheets_error_is_no_level(write, error, as_factor):
+    path = write(f"v,y\na,1\n#1,2\n{error},3\n")
+
+    with pytest.raises(DataError, match=r"error value .* in line 4 .*--missing"):
+        read(path, as_factor=as_factor)
+    assert read(path, as_factor=as_factor, missing=error)["v"] == ["a", "#1", None]
+
+
+def test_na_among_codes_like_it_is_asked_about(write, small_pieces):
+    path = write("v,y\n" + "NA,NA\n" * 30 + "ZA,1\nBW,2\n,3\n")
+    y = [None] * 30 + [1, 2, 3]
+
+    with pytest.raises(DataError, match=r'"NA" in line 2 .*--na level.*--na missing'):
+        read(path, as_factor="v")
+    assert read(path, na="level") == {"v": ["NA"] * 30 + ["ZA", "BW", None], "y": y}
+    assert read(path, na="missing") == {"v": [None] * 30 + ["ZA", "BW", None], "y": y}
 
 
 def test_a_factor_of_plain_numbers_is_numbers(write):

@@ -1,7 +1,10 @@
 """Workbooks, Parquet, globs and paths."""
 
 import datetime
+import gzip
 import os
+import re
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -33,11 +36,11 @@ def workbook(tmp_path):
 
 
 def test_a_sheet_laid_out_for_the_eye(workbook):
-    rows = [["Report"], [], *([None, *row] for row in ROWS[:2]), [], *([None, *row] for row in ROWS[2:])]
+    rows = [["Report"], [], *([None, *row] for row in ROWS)]
     scanned = scan(workbook(notes=[["Read me"], ["first"]], data=rows))
 
     assert contents(scanned) == EXPECTED
-    assert scanned.where_is(1).startswith("row 6 of")
+    assert scanned.where_is(1).startswith("row 5 of")
 
 
 def test_the_choice_of_sheet(workbook):
@@ -54,6 +57,76 @@ def test_a_merged_label_belongs_to_each_of_its_rows(workbook):
     path = workbook(merge="A2:A3", data=[["g", "x"], ["a", 1], [None, 2], ["b", 3]])
 
     assert read(path)["g"] == ["a", "a", "b"]
+
+
+def test_a_merged_number_is_one_value_unless_it_is_a_label(workbook):
+    path = workbook(merge="A2:A3", data=[["v", "x"], [2020, 1], [None, 2], [2021, 3]])
+
+    assert read(path)["v"] == [2020, None, 2021]
+    assert read(path, as_factor="v")["v"] == [2020, 2020, 2021]
+
+
+@pytest.mark.parametrize("names", ["x", "xy"])
+def test_an_empty_row_of_a_sheet_is_a_row(tmp_path, names):
+    x = [None, 1, None, 3, None, None]
+    pd.DataFrame(dict.fromkeys(names, x)).to_excel(tmp_path / "d.xlsx", index=False, engine="openpyxl")
+
+    assert read(tmp_path / "d.xlsx")["x"] == x
+
+
+def test_formatting_below_a_table_adds_no_rows(workbook):
+    path = workbook(data=ROWS)
+    book = openpyxl.load_workbook(path)
+    book.active["A50"].number_format = "0.00"
+    book.save(path)
+
+    assert read(path) == EXPECTED
+
+
+@pytest.mark.parametrize("hours", [(1, 2, 3), (12, 24, 36), (48, 72, 96)])
+def test_a_duration_is_no_factor(workbook, hours):
+    path = workbook(data=[["t", "x"], *([datetime.timedelta(hours=h), 1] for h in hours)])
+
+    with pytest.raises(DataError, match='"t" holds dates or times'):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("stored", "value"), [("<v />", None), ("", None), ("<v>0</v>", None), ("<v>4</v>", 4)]
+)
+def test_a_formula_without_a_stored_value_is_named(workbook, tmp_path, stored, value):
+    """A writer that cannot compute stores nothing or 0, and asks for all to be computed on opening."""
+    written = workbook(notes=[["n"]], data=[["x", "y"], [1, 2], [2, "=A3*2"]])
+    path = tmp_path / "edited.xlsx"
+    with zipfile.ZipFile(written) as before, zipfile.ZipFile(path, "w") as after:
+        for name in before.namelist():
+            after.writestr(name, re.sub(rb"<v ?/>|<v></v>", stored.encode(), before.read(name)))
+
+    assert read(path, "x") == {"x": [1, 2]}
+    if value:
+        assert read(path, "y") == {"y": [2, value]}
+    else:
+        with pytest.raises(DataError, match='"y" has a formula without a stored value in row 3'):
+            read(path, "y")
+
+
+def test_parquet_named_gz_is_read_however_it_was_compressed(write):
+    frame = pd.DataFrame({"x": [1.5, 2]})
+
+    assert read(write(frame.to_parquet(compression="gzip"), "a.parquet.gz")) == {"x": [1.5, 2]}
+    assert read(write(gzip.compress(frame.to_parquet()), "b.parquet.gz")) == {"x": [1.5, 2]}
+
+
+def test_files_with_some_of_the_levels_take_the_order_of_the_fullest(tmp_path, small_pieces):
+    for at, levels in enumerate([["lo", "hi"], ["lo", "mid", "hi"]]):
+        pd.DataFrame({"g": pd.Categorical(levels * 50, levels)}).to_parquet(tmp_path / f"{at}.parquet")
+
+    orders = {(c.columns["g"].declared, c.columns["g"].levels) for c in scan(tmp_path / "*.parquet").chunks()}
+    assert orders == {(True, ("lo", "mid", "hi"))}
+
+    pd.DataFrame({"g": pd.Categorical(["lo"], ["hi", "mid", "lo"])}).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(DataError, match='disagree on the order of the levels of "g"'):
+        scan(tmp_path / "*.parquet", compared="g")
 
 
 def test_cells_of_a_sheet_are_judged_as_those_of_text(workbook):

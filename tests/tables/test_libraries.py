@@ -91,13 +91,76 @@ def test_an_order_of_levels_is_declared_only_by_the_user(tmp_path):
     frame = pd.DataFrame({"g": pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"])})
     frame.to_parquet(tmp_path / "g.parquet", row_group_size=1)
     enum = pl.DataFrame({"g": ["hi", "lo"]}, {"g": pl.Enum(["lo", "mid", "hi"])})
-    for data in (frame, pa.table(frame), tmp_path / "g.parquet", enum, dd.from_pandas(frame, 2)):
+    enum.write_parquet(tmp_path / "enum.parquet")
+    files = [tmp_path / "g.parquet", tmp_path / "enum.parquet", dd.read_parquet(tmp_path / "g.parquet")]
+    for data in (frame, pa.table(frame), enum, enum.lazy(), enum.to_dict(), dd.from_pandas(frame, 2), *files):
         column = first_column(data)
         assert (column.declared, column.levels) == (True, ("lo", "mid", "hi"))
 
-    unknown = dd.from_pandas(frame.astype(str), 1).astype("category")
-    for data in (pl.DataFrame({"g": ["lo", "hi"]}, {"g": pl.Categorical}), unknown):
+    encoded = pa.table(frame.astype(str)).set_column(0, "g", pa.array(["lo", "hi"]).dictionary_encode())
+    unknown = dd.from_pandas(frame.astype(str), 2).astype("category")
+    for data in (pl.DataFrame({"g": ["lo", "hi"]}, {"g": pl.Categorical}), unknown, encoded):
         assert not first_column(data).declared
+
+
+def test_a_null_in_a_dictionary_is_missing():
+    coded = pa.DictionaryArray.from_arrays([0, 1, None, 2], ["a", None, "b"])
+    other = pa.DictionaryArray.from_arrays([0, 1], [None, "c"])
+
+    assert read(pa.table({"g": pa.chunked_array([coded, other])})) == {"g": ["a", None, None, "b", None, "c"]}
+
+
+def test_string_views():
+    assert read(pa.table({"g": pa.array(["a", None, "b"], pa.string_view())})) == {"g": ["a", None, "b"]}
+
+
+SHORT = [0.1, 0.3, 0.35, 0.7, 12.5, None]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array(SHORT, "float32"),
+        np.array(SHORT, "float16"),
+        pd.array(SHORT, "Float32"),
+        pa.array(SHORT, pa.float32()),
+        pa.array(SHORT, pa.float32()).dictionary_encode(),
+        pd.Categorical(np.array(SHORT, "float32")),
+        [x and np.float32(x) for x in SHORT],
+        pa.array([x and decimal.Decimal(str(x)) for x in SHORT], pa.decimal128(10, 2)),
+        pa.array([x and decimal.Decimal(str(x)) for x in SHORT], pa.decimal128(38, 30)),
+    ],
+)
+@pytest.mark.parametrize("use", ["as_factor", "compared"])
+def test_narrow_and_decimal_numbers_equal_their_literal(values, use):
+    assert read({"v": values}, **{use: "v"}) == {"v": SHORT}
+
+
+def test_many_different_float32_equal_their_literals():
+    literals = [number / 1000 for number in range(-5000, 5000)]
+
+    assert read({"v": np.array(literals, "float32")}, compared="v") == {"v": literals}
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, pl.DataFrame.lazy, pl.DataFrame.to_dict])
+def test_polars_int128_is_refused_only_where_it_is_used(form):
+    data = form(pl.DataFrame({"n": [1], "x": [2.0]}, {"n": pl.Int128, "x": pl.Float64}))
+
+    assert read(data, "x") == {"x": [2]}
+    with pytest.raises(DataError, match=r'"n" holds values of type Int128.*64 bits'):
+        read(data)
+
+
+def test_a_stream_that_was_read_in_whole_or_in_part_is_refused():
+    table = pa.table({"x": [1, 2, 3], "z": [[1], [2], [3]]})
+    whole, begun, foreign = table.to_reader(), table.to_reader(1), OnlyAStream(table)
+    read(whole, "x"), read(foreign, "x")
+    with pytest.raises(DataError, match="cannot use"):
+        read(begun)
+
+    for stream in (whole, begun, foreign):
+        with pytest.raises(DataError, match="already read"):
+            read(stream, "x")
 
 
 def test_masked_values_are_missing():

@@ -50,7 +50,7 @@ FORMS = {
     "groups above the names": "Inputs,,Kind\n" + CLEAN,
     "comments": "# made by, for, and with\n# us\n" + CLEAN.replace("\n3", "\n# later\n3"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "empty rows": CLEAN.replace("\n2", "\n\n  \n2") + ",,\n,,\n\n",
+    "blank lines": CLEAN.replace("\n2", "\n\n  \n2") + "\n \n\x1a",
     "empty columns": each_line(lambda line: f",{line},,"),
     "delimiter after the data only": CLEAN.replace("\n", ",\n").replace("g,", "g"),
     "pandas index": ",x,y,g\n" + "".join(f"{row},{line}\n" for row, line in enumerate(LINES[1:])),
@@ -119,8 +119,17 @@ def test_more_spellings_of_missing(write):
     assert read(path, missing="n/a, -999") == {"x": [None, 1, 2], "y": [None, None, 3]}
 
 
-def test_a_row_of_empty_cells_among_the_data_keeps_its_place(write):
-    assert read(write("x,y\n1,2\n,\n3,4\n")) == {"x": [1, None, 3], "y": [2, None, 4]}
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+def test_a_row_of_empty_cells_is_a_row_wherever_it_is(write, blocks, delimiter, end):
+    path = write(("x,y\n,\n1,2\n,\n3,4\n" + ",\n" * 30 + "," + end).replace(",", delimiter))
+
+    assert read(path)["x"] == [None, 1, None, 3, *[None] * 31]
+
+
+@pytest.mark.parametrize("gap", ["", '""', " "])
+def test_in_a_file_of_one_column_a_blank_line_is_a_row(write, blocks, gap):
+    assert read(write(f"x\n{gap}\n1\n{gap}\n3\n{gap}\n")) == {"x": [None, 1, None, 3, None]}
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
@@ -207,6 +216,8 @@ def test_a_cell_of_many_lines_spans_blocks_and_lines_are_still_counted(write, bl
 def test_a_row_of_totals_is_refused_but_a_level_called_total_is_not(write, blocks):
     with pytest.raises(DataError, match=r"line 4 .* totals"):
         read(write("id,x\na,1\nb,2\nTotal,3\n"), "x")
+    with pytest.raises(DataError, match=r"line 4 .* totals"):
+        read(write("id,x\na,1\nb,2\nTotal,3\n" + ",\n" * 30), "x")
     assert read(write("brand,x\nTotal,1\nEsso,2\nTotal,3\n"), "x") == {"x": [1, 2, 3]}
 
 
@@ -253,6 +264,8 @@ def test_empty_files(write):
         {"encoding": "gkb"},
         {"encoding": "hex"},
         {"skip": -1},
+        {"dates": "day"},
+        {"na": "keep"},
         {"skip": "1"},
         {"missing": -999},
     ],
