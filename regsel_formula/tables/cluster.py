@@ -49,7 +49,7 @@ class ClusterScan(Scan):
         if isinstance(self.tasks[0], Part):  # files are read here, without the cluster
             yield from chain.from_iterable(map(self.read, count(), self.tasks))
             return
-        with _client(self.scheduler) as client:
+        with _client(self.scheduler, self.tasks[0]) as client:
             for number, task in enumerate(self.tasks):
                 value = task.compute(scheduler=client)
                 self._check({number: _checksum(value)})
@@ -160,7 +160,7 @@ def _map_reduce(
     while len(level) > 1:
         level = [combine(jobs, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
     result: T
-    with _client(scheduler) as client, progress(label, len(leaves), "partitions") as bar:
+    with _client(scheduler, items[0]) as client, progress(label, len(leaves), "partitions") as bar:
         if client is None:
             from dask.callbacks import Callback
 
@@ -186,8 +186,15 @@ def _map_reduce(
 
 
 @contextmanager
-def _client(scheduler: str | None) -> Iterator[Any]:
+def _client(scheduler: str | None, task: Any) -> Iterator[Any]:
     """A connection to `scheduler`; else the user's own client, or None for Dask's local threads."""
+    if any(
+        future.cancelled() or future.client.status != "running" for future in distributed.futures_of(task)
+    ):
+        raise DataError(
+            "The Dask table was persisted on a client that is now closed, so its rows are gone. Build the table "
+            "again, and ask for fitted values and residuals while the client is open."
+        )
     if scheduler is None:
         try:
             client = distributed.get_client()

@@ -231,6 +231,18 @@ def test_losing_a_worker_midway_changes_nothing(scheduler, tmp_path):
     assert lost.exists()
 
 
+@on_one_cluster
+def test_a_table_persisted_on_a_closed_client(scheduler):
+    with Client(scheduler):
+        data = dd.from_pandas(DATA, 2).persist()
+        result = rs.fit("y ~ x", data)
+
+    with pytest.raises(rs.DataError, match="client that is now closed"):
+        result.predict(data)
+    with Client(scheduler), pytest.raises(rs.DataError, match="client that is now closed"):
+        rs.fit("y ~ x", data)
+
+
 def test_a_scheduler_that_is_no_address(folder):
     with pytest.raises(rs.RegselError, match="Cannot reach a Dask scheduler"):
         rs.fit("y ~ x", folder / "*.parquet", scheduler="nonsense://127.0.0.1")
