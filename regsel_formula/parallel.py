@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -13,6 +13,13 @@ T = TypeVar("T")
 
 # Each thread holds an item, so this also bounds the memory.
 _MOST_THREADS = 4
+# True within the work that `ahead` gives to its threads, where the cores are already in use.
+in_parallel: ContextVar[bool] = ContextVar("in_parallel", default=False)
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
 
 
 def ahead(work: Callable[[S], T], items: Iterable[S]) -> Generator[tuple[S, T], None, None]:
@@ -22,12 +29,13 @@ def ahead(work: Callable[[S], T], items: Iterable[S]) -> Generator[tuple[S, T], 
     if len(first) < 2:  # not worth starting a thread
         yield from ((item, work(item)) for item in first)
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = thread_count()
     waiting: deque[tuple[S, Future[T]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in chain(first, rest):
-            waiting.append((item, pool.submit(copy_context().run, work, item)))  # NumPy's error state too
+            context = copy_context()  # with NumPy's error state
+            context.run(in_parallel.set, True)
+            waiting.append((item, pool.submit(context.run, work, item)))
             if len(waiting) > threads:
                 item, future = waiting.popleft()
                 yield item, future.result()

@@ -7,6 +7,7 @@ wrappers serve if it is absent.
 
 import ctypes
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,12 +16,10 @@ import numpy as np
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.parallel import ahead
+from regsel_formula.parallel import ahead, in_parallel, thread_count
 
 # A wide matrix is factored in strips of this many columns, and threads update the columns to the right of each.
-_STRIP, _WIDE = 64, 192
-# The multiplications that make a thread worth starting: about a millisecond's.
-_WORTH_A_THREAD = 2**24
+_STRIP = 64
 
 
 def _routine(module: Any, name: str) -> Callable[..., None]:
@@ -61,34 +60,32 @@ def update_factor(r: Floats | None, block: Floats) -> Floats:
         return r
     if not _HAS_TABLE:
         return np.asarray(lapack.dtpqrt(0, panel, r, block, overwrite_a=True, overwrite_b=True)[0])
-    strip = width if width < _WIDE else _STRIP
-    scales, work = np.empty((2, panel * width))
+    strip = _STRIP if _is_worth_threads(block) else width
+    scales, work = np.empty((2, width, panel))
 
     def at(row: int, column: int) -> tuple[Floats, int, Floats, int]:
         """Both matrices from this column on, each with the distance between its columns."""
         return r[row:, column:], width, block[:, column:], height
 
-    def reflect(start: int, first: int, count: int) -> None:
-        reflectors = block[:, start:], height, scales, panel
-        _dtpmqrt(
-            b"L",
-            b"T",
-            height,
-            count,
-            strip,
-            0,
-            panel,
-            *reflectors,
-            *at(start, first),
-            work[panel * first :],
-            0,
+    def factor(start: int) -> None:
+        count = min(strip, width - start)
+        _dtpqrt(
+            height, count, 0, min(panel, count), *at(start, start), scales[start:], panel, work[start:], 0
         )
 
-    for start in range(0, width, strip):
-        count = min(strip, width - start)
-        _dtpqrt(height, count, 0, min(panel, count), *at(start, start), scales, panel, work, 0)
-        if start + count < width:
-            _in_parts(partial(reflect, start), start + count, width, 2 * height * strip)
+    def reflect(start: int, first: int, stop: int) -> None:
+        """Apply the reflections of the strip at `start` to some later columns."""
+        reflections = strip, 0, panel, block[:, start:], height, scales[start:], panel
+        _dtpmqrt(b"L", b"T", height, stop - first, *reflections, *at(start, first), work[first:], 0)
+        if first == start + strip:  # the next strip is ready, while other threads are still at work
+            factor(first)
+
+    factor(0)
+    if strip < width:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            for start in range(0, width - strip, strip):
+                edges = [start + strip, *_edges(min(start + 2 * strip, width), width)]
+                list(pool.map(partial(reflect, start), edges, edges[1:]))
     return r
 
 
@@ -96,13 +93,17 @@ def times_upper(block: Floats, upper: Floats) -> Floats:
     """`block @ upper` in half the work, written over `block`. Both are in Fortran order."""
     height, width = block.shape
     _check_layout(block, upper)
+    if not block.size:
+        return block
     if not _HAS_TABLE:
-        return np.asarray(blas.dtrmm(1.0, upper, block, side=1, overwrite_b=True)) if block.size else block
+        return np.asarray(blas.dtrmm(1.0, upper, block, side=1, overwrite_b=True))
 
-    def multiply(first: int, count: int) -> None:
-        _dtrmm(b"R", b"U", b"N", b"N", count, width, 1.0, upper, max(width, 1), block[first:], max(height, 1))
+    def multiply(rows: tuple[int, int]) -> None:
+        part = block[rows[0] :], height
+        _dtrmm(b"R", b"U", b"N", b"N", rows[1] - rows[0], width, 1.0, upper, width, *part)
 
-    _in_parts(multiply, 0, height, width * width // 2)
+    edges = _edges(0, height) if _is_worth_threads(block) else [0, height]
+    list(ahead(multiply, pairwise(edges)))
     return block
 
 
@@ -111,15 +112,12 @@ def _check_layout(block: Floats, square: Floats) -> None:
     assert all(matrix.dtype == np.float64 and matrix.flags.f_contiguous for matrix in (block, square))
 
 
-def _in_parts(work: Callable[[int, int], None], start: int, stop: int, cost: int) -> None:
-    """Call work(first, count) on parts of a range, each of whose items takes `cost` multiplications.
+def _is_worth_threads(block: Floats) -> bool:
+    height, width = block.shape
+    return width >= 2 * _STRIP and height * width**2 >= 2**26 and not in_parallel.get()
 
-    The parts never depend on the number of cores, so nor does the rounding.
-    """
-    worth = (stop - start) * cost // _WORTH_A_THREAD
-    if worth < 2:
-        work(start, stop - start)
-        return
-    parts = 4 if worth >= 16 else 2
-    edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
-    list(ahead(lambda part: work(part[0], part[1] - part[0]), pairwise(edges)))
+
+def _edges(start: int, stop: int) -> list[int]:
+    """A range cut into up to four parts. They never depend on the number of cores, so nor does the rounding."""
+    parts = min(-((start - stop) // (2 * _STRIP)), 4)
+    return [*(start + (stop - start) * part // parts for part in range(parts)), stop]

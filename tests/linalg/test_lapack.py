@@ -6,7 +6,7 @@ from scipy.linalg import cython_lapack
 
 from regsel_formula.linalg import lapack
 
-SHAPES = [(0, 3), (1, 1), (2, 5), (300, 30), (40, 193), (2100, 257), (2100, 700)]
+SHAPES = [(0, 3), (1, 1), (2, 5), (300, 30), (40, 300), (2100, 192), (2100, 193), (2100, 700)]
 
 
 @pytest.fixture(params=["with SciPy's table for Cython", "without it"])
