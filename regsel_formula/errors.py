@@ -17,6 +17,14 @@ class RegselError(ValueError):
     """
 
     @property
+    def cause(self) -> str:
+        """The message, without any underlined formula."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
+
+    @property
     def kind(self) -> str:
         """The name of its public class."""
         return next(

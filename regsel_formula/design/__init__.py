@@ -1,1 +1,1 @@
-"""Plan and data to Blueprint and matrices: rows, centers, levels, what needs what."""
+"""From a formula and a table to a formulaic ModelSpec, and to blocks of the design matrix."""

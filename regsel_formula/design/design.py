@@ -1,147 +1,136 @@
-"""A Blueprint together with its rows and their RFactor: all that searching and fitting need."""
+"""The design: a model frame together with the encoder that is learned from it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import log10
 
-import numpy as np
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.hierarchy import automatic_centering, powered_variables, unshiftable
+from regsel_formula.design.materializer import build_layout
+from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.schema import Schema, learn_schema
+from regsel_formula.design.summaries import FactorSummary, NumericSummary
+from regsel_formula.errors import DataError, listed, suggest
+from regsel_formula.language.terms import Term
+from regsel_formula.language.transforms import with_centers
+from regsel_formula.language.variables import Variable, truth_word
+from regsel_formula.tables.model import level_text
 
-from regsel_formula.design.blueprint import Blueprint, learn
-from regsel_formula.design.model import Model
-from regsel_formula.design.recoding import recenter
-from regsel_formula.design.rows import Frame, Rows, Tally
-from regsel_formula.design.survey import Survey, learn_scales, refuse_identifiers, survey_rows
-from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
-from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.absorbed import AbsorbedRFactor
-from regsel_formula.linalg.arrays import Floats, concatenate
-from regsel_formula.linalg.rfactor import RFactor, compress
-from regsel_formula.models.criteria import CriterionContext
-
-# Their squares must fit in a float.
-_SMALLEST, _LARGEST = 1e-140, 1e140
+_IDENTIFIER = re.compile(r"(?i:(?:^|[_. ])id|^row[_.]?names)$|[a-z](?:ID|Id)$")
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    rows: Rows
-    survey: Survey
-    blueprint: Blueprint
-    triangle: RFactor
+    """Some rows, and how all the formula's terms are encoded on them. A fitter of any family starts here."""
 
-    def only(self, terms: Sequence[int], anchored: bool = True) -> "Design":
-        """For some of the terms, in their order here, without going back to the rows."""
-        old, new = self.blueprint, self.blueprint.only(terms, anchored)
-        if new.layout is old.layout and new.anchors == old.anchors:
-            return self
-        columns = np.concatenate([[0], concatenate(old.layout.blocks[term] for term in terms), [-1]])
-        r = recenter(self.triangle.r, old.layout, old.anchors, new.anchors)[:, columns]
-        return replace(
-            self, blueprint=new, triangle=RFactor(r, self.triangle.n_rows, self.triangle.spread[columns])
-        )
-
-    @cached_property
-    def model(self) -> Model:
-        """Of all its terms."""
-        return Model.of(self.blueprint, self.triangle)
-
-    @cached_property
-    def context(self) -> CriterionContext:
-        triangle, layout = self.triangle, self.blueprint.layout
-        if layout.width > triangle.n_rows:
-            rank, sse = triangle.rank_and_sse(layout.columns)
-        else:
-            rank, sse = self.model.fit.rank, self.model.fit.sse
-        total = triangle.total(layout.intercept)
-        return CriterionContext(
-            triangle.n_rows,
-            total,
-            triangle.floor,
-            layout.intercept,
-            len(layout.terms),
-            sse,
-            rank,
-            lambda sse, n: -n / 2 * np.log(sse / n),
-        )
-
-    def summing(self, copy: bool) -> Callable[[Callable[[Floats], Floats]], Floats]:
-        """A pass over the weighted rows [1 X y]. With `copy`, rows in memory are encoded now, and once."""
-        rows, blueprint, weight = self.rows, self.blueprint, self.rows.recipe.weight
-
-        def weighted(frame: Frame) -> Iterator[Floats]:
-            values, y, weights = _evaluate(blueprint, weight, frame)
-            for part, block in blueprint.blocks(values, y):
-                yield block if weights is None else block * np.sqrt(weights[part])[:, None]
-
-        if copy and rows.scan.in_memory:
-            blocks = rows.reduce(lambda frame: list(weighted(frame)), list.__add__, "encoding")
-            return lambda summarize: np.asarray(sum(map(summarize, blocks)))
-        return lambda summarize: rows.reduce(
-            lambda frame: np.asarray(sum(map(summarize, weighted(frame)))), np.add, "PRESS"
-        )
+    frame: ModelFrame
+    schema: Schema
+    encoder: Encoder
 
 
-def build_part(rows: Rows) -> Design:
-    """The design of a training part or a resample."""
-    return compress_rows(rows, *survey_and_learn(rows, strict=False))
+def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None = None) -> Design:
+    """Levels, centers and all other state come from these rows alone. `known` is as for `learn_schema`.
+
+    A fold, a resample or a group `is_part`: it makes do without a reference level that it has lost.
+    """
+    formula, schema = frame.formula, learn_schema(frame, known)
+    _refuse_identifiers(formula, schema, is_part)
+    summaries, expansion = schema.summaries, formula.expansion
+    numeric = {name: s for name in formula.variables if isinstance(s := summaries[name], NumericSummary)}
+    levels = {
+        name: _reference_first(variable, summary, is_part)
+        for name, variable in formula.variables.items()
+        if isinstance(summary := summaries[name], FactorSummary)
+    }
+    terms = [
+        term for term, tentative in expansion.terms.items() if _is_wanted(term, tentative, formula, numeric)
+    ]
+    layout = build_layout(terms, expansion.intercept, formula.variables, levels)
+    centers = _centers(formula, terms, numeric)
+    in_products = powered_variables(terms) | {
+        name: None for term in terms if len(term) > 1 for name, _ in term.powers if name in numeric
+    }
+    fixed = unshiftable(layout, in_products) if in_products else set()
+    encoder = Encoder(
+        layout=layout,
+        state=with_centers(schema.state, centers),
+        working_centers=centers | {name: numeric[name].mean for name in in_products if name not in fixed},
+        response=formula.response,
+        offsets=expansion.offsets,
+        weight=formula.weight,
+        variables=formula.variables,
+        summaries=summaries,
+        orders=schema.orders,
+    )
+    return Design(frame, schema, encoder)
 
 
-def survey_and_learn(rows: Rows, strict: bool = True) -> tuple[Survey, Blueprint]:
-    """The first pass over the rows; `compress_rows` is the second."""
-    scales = learn_scales(rows)
-    survey = survey_rows(rows, scales)
-    if not survey.n:
-        raise no_rows(survey.tally, rows.recipe.response)
-    refuse_identifiers(rows.recipe, survey, strict)
-    return survey, learn(rows.recipe, survey, scales, strict)
+def _centers(
+    formula: ResolvedFormula, terms: Sequence[Term], numeric: Mapping[str, NumericSummary]
+) -> dict[str, float]:
+    automatic, _ = automatic_centering(terms, formula.expansion.intercept)
+    centers = {name: numeric[name].mean for name in (numeric if formula.centers_all else automatic)}
+    for name, (node, value) in formula.centers.items():
+        if name not in numeric:
+            raise node.error(f"{name} is categorical, so it has no center.", "Remove it here.")
+        if value and log10(abs(value)) * max(dict(term.powers).get(name, 0) for term in terms) > 100:
+            cause = f"Powers of {name} about this center are too large for a float."
+            raise node.error(cause, "Choose one nearer the data.")
+        centers[name] = numeric[name].mean if value is None else value
+        if value == 0:
+            del centers[name]
+    return centers
 
 
-def compress_rows(rows: Rows, survey: Survey, blueprint: Blueprint) -> Design:
-    weight = rows.recipe.weight
-    with np.errstate(over="ignore", invalid="ignore"):
-        compressed = rows.reduce(partial(compress_frame, blueprint, weight), merge, "fitting")
-        triangle: RFactor = compressed.triangle()
-    peak = np.maximum(triangle.r.max(axis=0), -triangle.r.min(axis=0))
-    if len(extreme := np.flatnonzero(~(peak < _LARGEST) | ((peak > 0) & (peak < _SMALLEST)))):
-        layout = blueprint.layout
-        name = ["The weight", *layout.names[layout.intercept :], blueprint.response.name][extreme[0]]
-        raise DataError(f"{name} is too large or too small to be squared. Change its units, or use scale().")
-    return Design(rows, survey, blueprint, triangle)
+def _is_wanted(
+    term: Term, tentative: bool, formula: ResolvedFormula, numeric: Mapping[str, NumericSummary]
+) -> bool:
+    """poly and quad give no power to a factor, nor one that a number has too few values for."""
+    for name, power in term.powers:
+        if power > 1 and tentative and (name not in numeric or power >= numeric[name].n_values):
+            return False
+        if power > 1 and name not in numeric:
+            variable = formula.variables[name]
+            raise variable.node.error(
+                f"{name} is categorical, so it has no powers.", f"Write {variable.text}."
+            )
+    return True
 
 
-def compress_frame(blueprint: Blueprint, weight: Variable | None, frame: Frame) -> Any:
-    """A RFactor or AbsorbedRFactor: either merges with its like, and then gives its `triangle()`."""
-    values, y, weights = _evaluate(blueprint, weight, frame)
-    if not (large := blueprint.large_factor):
-        return compress((block, _part(weights, rows)) for rows, block in blueprint.blocks(values, y))
-    codes, blocks = values[large.name], large.rest.blocks(values, y)
-    return reduce(
-        merge, (AbsorbedRFactor.of(large.spread, b, _part(weights, rows), codes[rows]) for rows, b in blocks)
+def _reference_first(variable: Variable, summary: FactorSummary, is_part: bool) -> tuple[str, ...]:
+    node = variable.reference
+    if node is None:
+        return summary.texts
+    truth = truth_word(node)
+    reference = (
+        node.word if node.kind == "text" else level_text(node.number or 0.0 if truth is None else truth)
+    )
+    if reference in summary.texts:
+        return (reference, *(text for text in summary.texts if text != reference))
+    if is_part:
+        return summary.texts
+    raise DataError(
+        f'{variable.name} has no level "{reference}" in the rows used, so that cannot be its reference. '
+        + suggest(reference, summary.texts, "levels")
     )
 
 
-def merge(a: Any, b: Any) -> Any:
-    return a.merge(b)
-
-
-def _evaluate(
-    blueprint: Blueprint, weight: Variable | None, frame: Frame
-) -> tuple[dict[str, Any], Floats, Floats | None]:
-    """The variables, the response less any offset, and the weights."""
-    evaluator = frame.evaluator(blueprint.scales)
-    y = evaluator.numbers(blueprint.response.node) - blueprint.offset(evaluator)
-    return blueprint.values(evaluator), y, evaluator.numbers(weight.node) if weight else None
-
-
-def _part(weights: Floats | None, rows: slice) -> Floats | None:
-    return None if weights is None else weights[rows]
-
-
-def no_rows(tally: Tally, response: Variable) -> DataError:
-    if not tally.read:
-        return TooFewRows("The table has no rows. Give it data, or check what filtered it.")
-    cause = f"No rows are left of {tally.read:,}: {'; '.join(tally.losses)}."
-    if tally.by_where == tally.read:
-        return AllLeftOut(f"{cause} Check the condition's spelling, or loosen it.")
-    return TooFewRows(f"{cause} {tally.cure_for_gaps(response.columns) or 'Check those columns.'}")
+def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool) -> None:
+    """`.` must not make a predictor of a column that only tells rows apart."""
+    suspects = {}
+    for name, variable in formula.variables.items():
+        if variable.column not in formula.expansion.from_dot:
+            continue
+        summary, n = schema.summaries[name], schema.n
+        if isinstance(summary, FactorSummary):
+            if not is_part and len(summary.present) > max(3, 0.9 * n):
+                suspects[variable.text] = f"{len(summary.present):,} different values in {n:,} rows"
+        elif summary.n_values > 2 and summary.low % 1 == summary.high % 1 == 0 and _IDENTIFIER.search(name):
+            suspects[variable.text] = "whole numbers, and that name"
+    if suspects:
+        raise DataError(
+            f'"." brings in what looks like an identifier: {listed(f"{s} ({why})" for s, why in suspects.items())}. '
+            f"Write . - {' - '.join(suspects)} to leave that out, or name a predictor among the terms."
+        )

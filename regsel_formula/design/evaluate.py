@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ import pandas as pd
 from regsel_formula.errors import DataError, listed, suggest
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import Node, spell
-from regsel_formula.language.variables import ELEMENTWISE, Variable, truth_word
+from regsel_formula.language.transforms import TRANSFORMS, State
+from regsel_formula.language.variables import Variable, truth_word
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.tables.model import Column, Labels, Level, level_text
 
-# The mean and standard deviation for each call of scale(), by its text.
-Scales = Mapping[str, tuple[float, float]]
+# In place of a level's position: one that is not among the known levels. A missing value is -1.
+UNSEEN = -2
 
 # The user's own order of levels, for each column that has one and is compared with text.
 Orders = Mapping[str, tuple[Level, ...]]
@@ -30,17 +31,15 @@ COMPARISONS = {
     ">=": operator.ge,
 }
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-# Slopes are taken by a complex step, which np.abs would swallow.
-_FUNCTIONS = {name: getattr(np, name) for name in ELEMENTWISE} | {"abs": lambda x: x * np.sign(x.real)}
 
 
 @dataclass(frozen=True, slots=True)
 class Evaluator:
-    """Inside an expression a condition is 1, 0 or, where unknown, NaN."""
+    """The values of expressions on some rows. Inside one, a condition is 1, 0 or, where unknown, NaN."""
 
     columns: Mapping[str, Column]
     size: int
-    scales: Scales
+    state: State
 
     def value(self, variable: Variable) -> Column:
         value = self._value(variable)
@@ -52,6 +51,12 @@ class Evaluator:
             levels,
             value.declared,
         )
+
+    def labels(self, variable: Variable) -> Labels:
+        """Its values as a factor, even if they are numbers."""
+        labels = self.value(replace(variable, as_factor=True))
+        assert isinstance(labels, Labels)
+        return labels
 
     def _value(self, variable: Variable) -> Column:
         node = variable.node
@@ -100,14 +105,12 @@ class Evaluator:
             return value
         if node.kind == "power":
             return value ** self._numbers(node.parts[1])
-        if node.word == "scale":
-            mean, deviation = self.scales[spell(node)]
-            return (value - mean) / deviation
+        if node.kind == "call":
+            transform = TRANSFORMS[node.word]
+            return transform.apply(value, **(self.state[spell(node)] if transform.learn else {}))
         if node.word == "not":
             return 1 - _checked_condition(value, node.parts[0])
-        if node.word == "-":
-            return -value
-        return value if node.word in ("+", "I") else _FUNCTIONS[node.word](value)
+        return -value if node.word == "-" else value
 
     def _column_numbers(self, node: Node) -> Floats:
         if node.word not in self.columns:
@@ -174,11 +177,11 @@ def is_missing(column: Column) -> Any:
 
 
 def recode(column: Column, levels: Mapping[str, int]) -> Any:
-    """Each row's position among known levels: -1 where it is missing, -2 where it is none of them."""
+    """Each row's position among known levels: -1 where it is missing, and otherwise UNSEEN."""
     if not isinstance(column, Labels):
         codes, values = pd.factorize(column)
         column = Labels(codes, tuple(values.tolist()))
-    return np.array([*(levels.get(level_text(level), -2) for level in column.levels), -1])[column.codes]
+    return np.array([*(levels.get(level_text(level), UNSEEN) for level in column.levels), -1])[column.codes]
 
 
 def in_order(column: Column, order: tuple[Level, ...]) -> Column:

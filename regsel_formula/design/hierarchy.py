@@ -1,11 +1,10 @@
 """How terms relate: their degree, which contains which, and which needs which."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
-from itertools import product
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from itertools import combinations, product
 from math import prod
 
-from regsel_formula.design.coding import pieces
 from regsel_formula.design.layout import Layout
 from regsel_formula.language.terms import INTERCEPT, Term
 from regsel_formula.language.variables import Variable
@@ -43,6 +42,15 @@ def lower_terms(terms: Sequence[Term], variables: Mapping[str, Variable]) -> lis
     return [contained(powers) for powers in monomials]
 
 
+def margins(term: Term, factors: Container[str]) -> Iterator[Term]:
+    """The term's numeric part with each subset of its factors. The first term to have a margin codes it."""
+    numeric = [part for part in term.powers if part[0] not in factors]
+    categorical = [part for part in term.powers if part[0] in factors]
+    for count in range(len(categorical) + 1):
+        for chosen in combinations(categorical, count):
+            yield Term([*numeric, *chosen])
+
+
 def needs(
     terms: Sequence[Term],
     intercept: bool,
@@ -52,13 +60,16 @@ def needs(
 ) -> tuple[frozenset[int], ...]:
     """For each term, all that must be in a model with it.
 
-    Besides the hierarchy, that is whatever its dummy coding leans on: then deleting a term's columns
+    Besides the hierarchy, that is whatever term codes one of its margins: then deleting a term's columns
     gives the very model that the smaller formula would.
     """
     direct = lower_terms(terms, variables) if strong else [frozenset()] * len(terms)
     owners = {INTERCEPT: -1} if intercept else {}
     for number, term in enumerate(terms if factors else ()):
-        direct[number] |= {owners.setdefault(piece, number) for piece in pieces(term, factors)} - {-1, number}
+        direct[number] |= {owners.setdefault(margin, number) for margin in margins(term, factors)} - {
+            -1,
+            number,
+        }
     closed = list(direct)
     pending = [number for number, needed in enumerate(direct) if needed]
     while pending:
@@ -71,13 +82,23 @@ def needs(
     return tuple(closed)
 
 
-def missing_lower(terms: Sequence[Term], intercept: bool, names: Container[str]) -> dict[str, Term]:
-    """Of the named variables, those that lack a lower term, and for each such a term."""
+def powered_variables(terms: Sequence[Term]) -> dict[str, None]:
+    return {name: None for term in terms for name, power in term.powers if power > 1}
+
+
+def automatic_centering(terms: Sequence[Term], intercept: bool) -> tuple[list[str], dict[str, Term]]:
+    """The variables with powers that are centered unasked; and the others, each with a lower term that it lacks.
+
+    Without all its lower terms, centering a variable would change the fitted values.
+    """
+    if not (powered := powered_variables(terms)):
+        return [], {}
     present = {*terms, *[INTERCEPT] * intercept}
     lowered = (
-        (name, term.lowered(name)) for term in reversed(terms) for name, _ in term.powers if name in names
+        (name, term.lowered(name)) for term in reversed(terms) for name, _ in term.powers if name in powered
     )
-    return {name: lower for name, lower in lowered if lower not in present}
+    lacking = {name: lower for name, lower in lowered if lower not in present}
+    return [name for name in powered if name not in lacking], lacking
 
 
 def unshiftable(layout: Layout, names: Container[str]) -> set[str]:

@@ -1,28 +1,28 @@
-"""The columns of a design matrix: where each term's are, their names, and their values."""
+"""Where a ModelSpec's columns lie in a block of the design matrix, and how they are written there."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any
 
 import numpy as np
+from formulaic import ModelSpec, SimpleFormula
 
-from regsel_formula.design.coding import Coding, code_terms
-from regsel_formula.errors import DataError
-from regsel_formula.language.limits import MOST_COLUMNS
-from regsel_formula.language.syntax import backticked
-from regsel_formula.language.terms import Powers, Term, raised
+from regsel_formula.language.terms import Powers, Term
 from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.quoting import backticked
 
-# A column's dummies: each factor's level, by position.
+# One column's dummies: each factor's level, by position.
 Cell = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
-    """Adjacent columns of one term: a product of powers, times each product of some factors' dummies.
+class Product:
+    """Adjacent columns of one term: some powers, times each product of some factors' dummies.
+
+    formulaic calls it a scoped term. Most terms are one, but `a:b` without `a` and `b` is two.
 
     Attributes:
         dummies: For each factor, the levels that get a column. The first factor varies fastest.
@@ -37,74 +37,51 @@ class Run:
     def width(self) -> int:
         return prod(len(levels) for _, levels in self.dummies) if self.dummies else 1
 
-    @property
-    def coding(self) -> Coding:
-        return tuple((name, bool(levels.start)) for name, levels in self.dummies)
-
     def cells(self) -> Iterator[Cell]:
         backwards = ([(name, level) for level in levels] for name, levels in reversed(self.dummies))
         return (cell[::-1] for cell in product(*backwards))
 
 
-@dataclass(frozen=True)
 class Layout:
-    """Column 0 holds ones, whether or not there is an intercept; the terms' columns follow.
+    """A ModelSpec's structure, read once so that blocks can be filled without a call to formulaic.
+
+    Column 0 of a block holds ones, whether or not there is an intercept; the terms' columns follow.
 
     Attributes:
-        levels: Of each categorical variable, the reference first.
+        spec: It has learned no numbers, so all folds and groups with the same terms and levels share it.
+        terms: Without the intercept.
+        levels: Of each categorical variable among the candidates, the reference first.
     """
 
-    intercept: bool
-    terms: tuple[Term, ...]
-    levels: Mapping[str, tuple[str, ...]]
-    runs: tuple[Run, ...]
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.intercept = bool(spec.structure) and not spec.structure[0].term.degree
+        self.levels: dict[str, tuple[str, ...]] = {
+            name: state["contrasts"].levels for name, (_, state) in spec.encoder_state.items()
+        }
+        rows = spec.structure[self.intercept :]
+        self.terms = tuple(Term(factor.metadata["power"] for factor in row.term.factors) for row in rows)
+        self.products: list[Product] = []
+        self.width = 1
+        for number, (term, row) in enumerate(zip(self.terms, rows, strict=True)):
+            numeric = tuple(part for part in term.powers if part[0] not in self.levels)
+            for scoped in row.scoped_terms:
+                coded = ((f.factor.expr, f.reduced) for f in scoped.factors if f.factor.expr in self.levels)
+                dummies = tuple((name, range(reduced, len(self.levels[name]))) for name, reduced in coded)
+                self.products.append(Product(number, numeric, dummies, self.width))
+                self.width += self.products[-1].width
 
-    @classmethod
-    def of(cls, terms: Sequence[Term], intercept: bool, levels: Mapping[str, tuple[str, ...]]) -> "Layout":
-        # However it is coded, a term has at least these.
-        _check_width(sum(prod(len(levels[v]) - 1 for v, _ in t.powers if v in levels) for t in terms))
-        codings = code_terms(terms, intercept, frozenset(levels))
-        return cls.coded(terms, intercept, levels, [codings.get(term, ((),)) for term in terms])
-
-    @classmethod
-    def coded(
-        cls,
-        terms: Sequence[Term],
-        intercept: bool,
-        levels: Mapping[str, tuple[str, ...]],
-        codings: Sequence[Sequence[Coding]],
-    ) -> "Layout":
-        runs, start = [], 1
-        for number, term in enumerate(terms):
-            numeric = tuple(part for part in term.powers if part[0] not in levels)
-            for coding in codings[number]:
-                dummies = tuple((name, range(reduced, len(levels[name]))) for name, reduced in coding)
-                runs.append(Run(number, numeric, dummies, start))
-                start += runs[-1].width
-        _check_width(start - 1)
-        return cls(intercept, tuple(terms), levels, tuple(runs))
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Layout) and (self.terms, self.levels) == (other.terms, other.levels)
+        )
 
     def only(self, terms: Sequence[int]) -> "Layout":
         """These terms, in order, with the columns that they have here."""
-        numbers, runs, start = {old: new for new, old in enumerate(terms)}, [], 1
-        for run in self.runs:
-            if run.term in numbers:
-                runs.append(Run(numbers[run.term], run.numeric, run.dummies, start))
-                start += run.width
-        return replace(self, terms=tuple(self.terms[term] for term in terms), runs=tuple(runs))
-
-    @cached_property
-    def width(self) -> int:
-        return self.runs[-1].start + self.runs[-1].width if self.runs else 1
-
-    @cached_property
-    def blocks(self) -> tuple[Ints, ...]:
-        """Each term's columns."""
-        widths = [0] * len(self.terms)
-        for run in self.runs:
-            widths[run.term] += run.width
-        columns, stops = np.arange(self.width), np.cumsum(widths) + 1
-        return tuple(columns[stop - width : stop] for stop, width in zip(stops.tolist(), widths, strict=True))
+        rows = self.spec.structure
+        kept = [*rows[: self.intercept], *(rows[term + self.intercept] for term in terms)]
+        formula = SimpleFormula([row.term for row in kept], _ordering="none")
+        return Layout(self.spec.update(formula=formula, structure=kept))
 
     @property
     def first(self) -> int:
@@ -117,22 +94,30 @@ class Layout:
         return np.arange(self.first, self.width)
 
     @cached_property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return list(self.spec.column_names)
+
+    @cached_property
+    def term_columns(self) -> tuple[Ints, ...]:
+        columns = np.arange(self.width)
+        edges = accumulate((len(row.columns) for row in self.spec.structure[self.intercept :]), initial=1)
+        return tuple(columns[start:stop] for start, stop in pairwise(edges))
+
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for term in self.terms for name, _ in term.powers))
 
     @cached_property
-    def names(self) -> list[str]:
-        """Of the coefficients."""
-        names = [self.name(run, run.numeric, cell) for run in self.runs for cell in run.cells()]
-        return ["Intercept"] * self.intercept + names
+    def positions(self) -> dict[str, dict[str, int]]:
+        """Of each factor's levels."""
+        return {name: {text: i for i, text in enumerate(texts)} for name, texts in self.levels.items()}
 
-    def name(self, run: Run, numeric: Powers, cell: Cell) -> str:
-        """Of a column like those of `run`, but with these powers."""
-        parts = {name: raised(name, power) for name, power in numeric}
-        for (name, level), (_, levels) in zip(cell, run.dummies, strict=True):
-            parts[name] = f"{name}[{'T.' if levels.start else ''}{self.levels[name][level]}]"
-        joined = ":".join([parts[name] for name, _ in self.terms[run.term].powers if name in parts])
-        return backticked(joined) if joined == "Intercept" else joined or "Intercept"
+    def lacks_level(self, values: Mapping[str, Any]) -> Any:
+        """Which rows have a missing or unseen level; plain False if there is no factor."""
+        return reduce(
+            np.logical_or, (values[name] < 0 for name in self.variables if name in self.levels), False
+        )
 
     def fill(self, out: Floats, values: Mapping[str, Any], centers: Mapping[str, float]) -> None:
         """Write the columns into `out`, in Fortran order. `values` holds numbers, or positions in `levels`."""
@@ -148,21 +133,21 @@ class Layout:
             return powers[name, power]
 
         out[:, 0] = 1
-        for run in self.runs:
-            parts = [power_of(*part) for part in run.numeric]
-            if run.dummies:
-                _scatter(out[:, run.start : run.start + run.width], run, values, parts)
+        for columns in self.products:
+            parts = [power_of(*part) for part in columns.numeric]
+            if columns.dummies:
+                _scatter(out[:, columns.start : columns.start + columns.width], columns, values, parts)
             elif len(parts) == 1:
-                out[:, run.start] = parts[0]
+                out[:, columns.start] = parts[0]
             else:
-                np.multiply(prod(parts[1:-1], start=parts[0]), parts[-1], out=out[:, run.start])
+                np.multiply(prod(parts[1:-1], start=parts[0]), parts[-1], out=out[:, columns.start])
 
 
-def _scatter(out: Floats, run: Run, codes: Mapping[str, Ints], parts: list[Floats]) -> None:
-    """Each row has at most one column of the run that is not zero."""
+def _scatter(out: Floats, columns: Product, codes: Mapping[str, Ints], parts: list[Floats]) -> None:
+    """Each row has at most one column of the product that is not zero."""
     size, stride = len(out), len(out)
     places, hit = np.arange(size), np.ones(size, dtype=bool)
-    for name, levels in run.dummies:
+    for name, levels in columns.dummies:
         column = codes[name] - levels.start
         hit &= column >= 0
         places += np.maximum(column, 0) * stride
@@ -172,9 +157,17 @@ def _scatter(out: Floats, run: Run, codes: Mapping[str, Ints], parts: list[Float
         out.reshape(-1, order="F")[places] = prod(parts, start=hit.astype(float))
 
 
-def _check_width(width: int) -> None:
-    if width > MOST_COLUMNS:
-        raise DataError(
-            f"With these levels the terms make at least {width:,} columns, and the limit is {MOST_COLUMNS:,}. "
-            "Cross fewer variables, or group the rare levels of the largest factors."
-        )
+def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]]) -> list[str]:
+    """Of a product of powers and factors, each with whether its reference level is left out."""
+    labels = []
+    for name, reduced in reversed(parts):
+        if coded := spec.encoder_state.get(name):
+            contrasts, levels = coded[1]["contrasts"].contrasts, coded[1]["contrasts"].levels
+            form = contrasts.get_factor_format(levels, reduced)
+            labels.append(
+                [form.format(name=name, field=f) for f in contrasts.get_coding_column_names(levels, reduced)]
+            )
+        else:
+            labels.append([name])
+    names = (":".join(reversed(label)) for label in product(*labels))
+    return [backticked(name) if name == "Intercept" else name or "Intercept" for name in names]

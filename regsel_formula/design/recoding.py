@@ -7,13 +7,13 @@ from math import comb, prod
 
 import numpy as np
 
-from regsel_formula.design.layout import Cell, Layout, Run
-from regsel_formula.language.terms import Powers
+from regsel_formula.design.layout import Cell, Layout, Product, column_names
+from regsel_formula.language.terms import Powers, raised
 from regsel_formula.linalg.arrays import Floats
 
 Centers = Mapping[str, float]
 # A combination of a layout's columns.
-Mixture = dict[int, float]
+Combination = dict[int, float]
 
 
 def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floats:
@@ -25,10 +25,10 @@ def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floa
     if not gaps:
         return matrix
     span, moved = _Span(layout), np.array(matrix, order="F")
-    for run, column, cell, numeric, factor in _lower_parts(layout, gaps):
-        mixture = span.mixture(numeric, cell)
-        assert mixture is not None, run
-        for source, weight in mixture.items():
+    for part, column, cell, numeric, factor in _lower_parts(layout, gaps):
+        combination = span.combination(numeric, cell)
+        assert combination is not None, part
+        for source, weight in combination.items():
             moved[:, column] += (factor * weight) * matrix[:, source]
     return moved
 
@@ -38,30 +38,40 @@ def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, fl
     span, first = _Span(layout), layout.first
     raw = dict(zip(layout.names, coef.tolist(), strict=True))
     lacking: dict[tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]], str] = {}
-    for run, column, cell, numeric, factor in _lower_parts(layout, _gaps({}, centers)):
+    for part, column, cell, numeric, factor in _lower_parts(layout, _gaps({}, centers)):
         if np.isnan(coef[column - first]):
             continue
-        if (mixture := span.mixture(numeric, cell)) is None:
-            name = lacking.setdefault((frozenset(numeric), frozenset(cell)), layout.name(run, numeric, cell))
+        if (combination := span.combination(numeric, cell)) is None:
+            name = lacking.setdefault(
+                (frozenset(numeric), frozenset(cell)), _name(layout, part, numeric, column)
+            )
             shares = {name: 1.0}
         else:
-            shares = {layout.names[source - first]: weight for source, weight in mixture.items()}
+            shares = {layout.names[source - first]: weight for source, weight in combination.items()}
         for name, weight in shares.items():
             raw[name] = float(np.nan_to_num(raw.get(name, 0)) + coef[column - first] * factor * weight)
     return raw
 
 
+def _name(layout: Layout, part: Product, numeric: Powers, column: int) -> str:
+    """Of this column, had it these powers."""
+    own = {name: (raised(name, power), False) for name, power in numeric}
+    own |= {name: (name, bool(levels.start)) for name, levels in part.dummies}
+    in_order = [own[name] for name, _ in layout.terms[part.term].powers if name in own]
+    return column_names(layout.spec, in_order)[column - part.start]
+
+
 def sum_to_zero(matrix: Floats, layout: Layout) -> Floats:
     """Rows with the layout's columns, with each treatment dummy less the reference level's."""
     span, recoded = _Span(layout), np.array(matrix, order="F")
-    for run in layout.runs:
-        reduced = [name for name, levels in run.dummies if levels.start]
-        for column, cell in enumerate(run.cells(), run.start):
+    for part in layout.products:
+        reduced = [name for name, levels in part.dummies if levels.start]
+        for column, cell in enumerate(part.cells(), part.start):
             for swapped in (s for count in range(len(reduced)) for s in combinations(reduced, count + 1)):
                 other = tuple((name, 0 if name in swapped else level) for name, level in cell)
-                mixture = span.mixture(run.numeric, other) or {}
+                combination = span.combination(part.numeric, other) or {}
                 recoded[:, column] += (-1) ** len(swapped) * (
-                    matrix[:, list(mixture)] @ list(mixture.values())
+                    matrix[:, list(combination)] @ list(combination.values())
                 )
     return recoded
 
@@ -71,64 +81,66 @@ def _gaps(old: Centers, new: Centers) -> dict[str, float]:
     return {name: gap for name, gap in gaps.items() if gap}
 
 
-def _lower_parts(layout: Layout, gaps: Centers) -> Iterator[tuple[Run, int, Cell, Powers, float]]:
+def _lower_parts(layout: Layout, gaps: Centers) -> Iterator[tuple[Product, int, Cell, Powers, float]]:
     """The binomial expansion of each column in (x + gap), less the column itself."""
-    for run in layout.runs:
-        if not any(name in gaps for name, _ in run.numeric):
+    for part in layout.products:
+        if not any(name in gaps for name, _ in part.numeric):
             continue
-        choices = [range(power + 1) if name in gaps else [power] for name, power in run.numeric]
+        choices = [range(power + 1) if name in gaps else [power] for name, power in part.numeric]
         for lower in list(product(*choices))[:-1]:
-            pairs = list(zip(run.numeric, lower, strict=True))
+            pairs = list(zip(part.numeric, lower, strict=True))
             numeric = tuple((name, k) for (name, _), k in pairs if k)
             factor = prod(
                 comb(power, k) * gaps[name] ** (power - k) for (name, power), k in pairs if k < power
             )
-            for column, cell in enumerate(run.cells(), run.start):
-                yield run, column, cell, numeric, factor
+            for column, cell in enumerate(part.cells(), part.start):
+                yield part, column, cell, numeric, factor
 
 
 class _Span:
-    """Writes a product of powers and dummies in a layout's columns, however they are coded."""
+    """The span of a layout's columns: it writes any product of powers and dummies as a combination of them."""
 
     def __init__(self, layout: Layout) -> None:
         self._levels = layout.levels
-        self._known: dict[tuple[Powers, Cell], Mixture | None] = {}
+        self._known: dict[tuple[Powers, Cell], Combination | None] = {}
         # A factor that keeps all its levels also stands in for its own absence: they add up to one.
-        self._homes: dict[tuple[frozenset[tuple[str, int]], frozenset[str]], Run] = {}
-        for run in [Run(-1, (), (), 0)] * layout.intercept + list(layout.runs):
-            whole = [name for name, levels in run.dummies if not levels.start]
+        self._products: dict[tuple[frozenset[tuple[str, int]], frozenset[str]], Product] = {}
+        for part in [Product(-1, (), (), 0)] * layout.intercept + list(layout.products):
+            whole = [name for name, levels in part.dummies if not levels.start]
             for absent in (s for count in range(len(whole) + 1) for s in combinations(whole, count)):
-                self._homes[frozenset(run.numeric), frozenset(dict(run.dummies)).difference(absent)] = run
+                self._products[frozenset(part.numeric), frozenset(dict(part.dummies)).difference(absent)] = (
+                    part
+                )
 
-    def mixture(self, numeric: Powers, cell: Cell) -> Mixture | None:
+    def combination(self, numeric: Powers, cell: Cell) -> Combination | None:
         """None if the layout does not span it."""
         if (numeric, cell) not in self._known:
-            self._known[numeric, cell] = self._mixture(numeric, dict(cell))
+            self._known[numeric, cell] = self._combination(numeric, dict(cell))
         return self._known[numeric, cell]
 
-    def _mixture(self, numeric: Powers, cell: dict[str, int]) -> Mixture | None:
-        run = self._homes.get((frozenset(numeric), frozenset(cell)))
-        if run is None:
+    def _combination(self, numeric: Powers, cell: dict[str, int]) -> Combination | None:
+        part = self._products.get((frozenset(numeric), frozenset(cell)))
+        if part is None:
             return None
         omitted = next(
-            (name for name, levels in run.dummies if cell.get(name, levels.start) < levels.start), None
+            (name for name, levels in part.dummies if cell.get(name, levels.start) < levels.start), None
         )
         if omitted is None:
-            columns, stride = [run.start], 1
-            for name, levels in run.dummies:
+            columns, stride = [part.start], 1
+            for name, levels in part.dummies:
                 wanted = [cell[name]] if name in cell else levels
                 columns = [column + (level - levels.start) * stride for column in columns for level in wanted]
                 stride *= len(levels)
             return dict.fromkeys(columns, 1.0)
         # The reference level is one less all the others.
         rest = tuple(item for item in cell.items() if item[0] != omitted)
-        total: Mixture = defaultdict(float)
-        for sign, part in [
+        total: Combination = defaultdict(float)
+        for sign, other in [
             (1, rest),
             *((-1, (*rest, (omitted, k))) for k in range(1, len(self._levels[omitted]))),
         ]:
-            if (mixture := self.mixture(numeric, part)) is None:
+            if (combination := self.combination(numeric, other)) is None:
                 return None
-            for column, weight in mixture.items():
+            for column, weight in combination.items():
                 total[column] += sign * weight
         return total

@@ -1,1 +1,1 @@
-"""One small module for each directive, and the runner that applies them in order."""
+"""The directives: each takes its options, makes a call or two, and leaves tables. The runner applies them."""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from regsel_formula.design.model import Model
-from regsel_formula.design.residuals import Residuals
-from regsel_formula.design.rows import Tally
+from regsel_formula.design.batch import RowCounts
 from regsel_formula.errors import listed
 from regsel_formula.language.variables import Variable
+from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.residuals import Residuals
 from regsel_formula.tables.model import Level
 
 # A table, column by column: lists or arrays of equal length.
@@ -17,22 +17,22 @@ Columns = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
-    """One table that a directive made, and what goes with it.
+class ResultTable:
+    """One table that a directive made, with its title and remarks.
 
     Attributes:
         kind: What a Result finds it by, such as "steps".
         warnings: Notes that are also issued as a RegselWarning.
         facts: Single values. "shown" caps the rows that a summary prints; "rows" counts those of `longer`.
-        early: Whether it comes before the final model in the story.
+        early: Whether it comes before the final model in the summary.
         models: Fits of its own, such as that to the training rows.
-        longer: Where `table` holds only the first rows: computes the first so many, or all.
+        longer: Where `columns` holds only the first rows: computes the first so many, or all.
         points: Some rows of the data, for a plot. They are never saved.
     """
 
     kind: str
     title: str
-    table: Columns
+    columns: Columns
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -41,65 +41,65 @@ class Finding:
     longer: Callable[[int | None], Columns] | None = None
     points: Columns | None = None
 
-    def whole_table(self) -> Columns:
-        return self.longer(None) if self.longer else self.table
+    def in_full(self) -> Columns:
+        return self.longer(None) if self.longer else self.columns
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """Attributes:
-    source: The formula as it was given; `formula` is that of the final model.
-    design_notes, notes: What to know about the candidates, and about the final model.
-    residuals: None in a loaded model, which has no rows.
-    unselected: Fits all the candidates. None in a loaded model.
+    """A finished analysis: the final model, and all that the directives found.
+
+    Attributes:
+        source: The formula as it was given; `formula` is that of the final model.
+        design_notes, notes: What to know about the candidates, and about the final model.
+        residuals: None in a loaded model, which has no rows.
+        full: The model with all the candidates. None in a loaded model.
     """
 
     source: str
     formula: str
     candidates: Sequence[str]
-    tally: Tally
-    weight: Variable | None
+    counts: RowCounts
     conditions: Sequence[Variable]
-    robust: str | None
-    model: Model
+    estimate: Estimate
     criteria: Mapping[str, float]
-    findings: Sequence[Finding]
+    tables: Sequence[ResultTable]
     design_notes: Sequence[str]
     notes: Sequence[str]
     warnings: Sequence[str]
     residuals: Residuals | None = None
-    unselected: Callable[[], Model] | None = None
+    full: Predictor | None = None
 
     @property
     def terms(self) -> list[str]:
-        return [term.name for term in self.model.blueprint.layout.terms]
+        return [term.name for term in self.estimate.layout.terms]
 
     @property
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *(text for finding in self.findings for text in finding.warnings)]
+        return [*self.warnings, *(text for table in self.tables for text in table.warnings)]
 
     @property
-    def named_findings(self) -> dict[str, Finding]:
+    def named_tables(self) -> dict[str, ResultTable]:
         seen: Counter[str] = Counter()
         named = {}
-        for finding in self.findings:
-            seen[finding.kind] += 1
-            named[finding.kind + (f"_{seen[finding.kind]}" if seen[finding.kind] > 1 else "")] = finding
+        for table in self.tables:
+            seen[table.kind] += 1
+            named[table.kind + (f"_{seen[table.kind]}" if seen[table.kind] > 1 else "")] = table
         return named
 
-    def found(self, *kinds: str) -> list[Finding]:
-        return [finding for finding in self.findings if finding.kind in kinds]
+    def tables_of(self, *kinds: str) -> list[ResultTable]:
+        return [table for table in self.tables if table.kind in kinds]
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
-    """What `by` leaves. `skipped` gives the reason for each group that could not be fitted."""
+class GroupedAnalysis:
+    """An Analysis for each level of `by`. `skipped` gives the reason for each group that could not be fitted."""
 
     source: str
-    by: str
+    by: Variable
     groups: Mapping[Level, Analysis]
     skipped: Mapping[Level, str]
-    comparison: Finding
+    comparison: ResultTable
 
     @property
     def all_warnings(self) -> list[str]:
@@ -107,7 +107,7 @@ class Grouped:
         for level, analysis in self.groups.items():
             for text in analysis.all_warnings:
                 raised.setdefault(text, []).append(level)
-        own = [f"For {self.by} = {listed(levels, 4)}: {text}" for text, levels in raised.items()]
+        own = [f"For {self.by.name} = {listed(levels, 4)}: {text}" for text, levels in raised.items()]
         return [*self.comparison.warnings, *own]
 
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from regsel_formula.design.evaluate import Evaluator, recode
-from regsel_formula.design.survey import Levels
-from regsel_formula.directives.analysis import Analysis, Finding, Grouped
+from regsel_formula.design.partition import split_by
+from regsel_formula.design.summaries import FactorSummary
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.errors import (
     AllLeftOut,
     DataError,
@@ -21,9 +22,10 @@ from regsel_formula.errors import (
     listed,
 )
 from regsel_formula.language.options import Option, Signature, required
-from regsel_formula.language.syntax import backticked
 from regsel_formula.language.variables import Variable, read_row_value
+from regsel_formula.linalg.arrays import Ints
 from regsel_formula.progress import progress
+from regsel_formula.quoting import backticked
 from regsel_formula.tables.model import Chunk, Labels, Level, Scan, level_text, plain_level
 
 T = TypeVar("T")
@@ -31,8 +33,8 @@ _COMPARED = ("n", "p", "MSE", "R2", "adjR2")
 
 
 @dataclass
-class _Group(Scan):
-    """The rows of `scan` that `select` gives, by position."""
+class _GroupScan(Scan):
+    """The rows of one group: those of `scan` that `select` gives, by position."""
 
     scan: Scan
     select: Callable[[Chunk], Any]
@@ -58,34 +60,30 @@ def _take(chunk: Chunk, select: Callable[[Chunk], Any]) -> Chunk:
     )
 
 
-def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis]) -> Grouped:
-    factor = Variable(by.name, by.node, as_factor=True)
-
+def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis]) -> GroupedAnalysis:
     def labels(chunk: Chunk) -> Labels:
         columns = {name: chunk.columns[name][:] for name in by.columns if name in chunk.columns}
-        value = Evaluator(columns, len(chunk.index), {}).value(factor)
-        assert isinstance(value, Labels)
-        return value
+        return Evaluator(columns, len(chunk.index), {}).labels(by)
 
-    def survey(chunk: Chunk) -> tuple[Levels, int]:
+    def summarize(chunk: Chunk) -> tuple[FactorSummary, int]:
         column = labels(chunk)
-        return Levels.of(column[column.codes >= 0]), int((column.codes < 0).sum())
+        return FactorSummary.of(column[column.codes >= 0]), int((column.codes < 0).sum())
 
-    levels, unplaced = scan.reduce(survey, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), "groups")
+    levels, unplaced = scan.reduce(summarize, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), "groups")
     if not levels.present:
         raise DataError(
             f"{by.name} has no value in any row, so there are no groups. Group by another column."
         )
     groups, excluded = {}, None
     skipped: dict[Level, RegselError] = {}
-    with progress("groups", len(levels.ordered), "groups") as bar:
+    with progress("groups", len(levels.levels), "groups") as bar:
         for level, select in zip(
-            map(plain_level, levels.ordered), _selectors(scan, levels, labels), strict=True
+            map(plain_level, levels.levels), _selectors(scan, levels, labels), strict=True
         ):
             try:
-                analysis = run(_Group(scan, select))
-                if not analysis.model.fit.df_resid:
-                    rows = counted(analysis.model.fit.n_rows, "row")
+                analysis = run(_GroupScan(scan, select))
+                if not analysis.estimate.df_resid:
+                    rows = counted(analysis.estimate.n, "row")
                     raise ModelError(
                         f"With {rows}, no residual degrees of freedom are left. Use fewer terms."
                     )
@@ -98,32 +96,32 @@ def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis
     if not groups:
         cause = next(iter(skipped.values()), excluded or RegselError())
         raise type(cause)(f"No group of {by.name} could be fitted. In the first: {cause}")
-    reasons = {level: str(error).partition("\n")[0] for level, error in skipped.items()}
-    return Grouped(source, by.name, groups, reasons, _comparison(by.name, groups, reasons, unplaced))
+    reasons = {level: error.cause for level, error in skipped.items()}
+    return GroupedAnalysis(source, by, groups, reasons, _comparison(by.name, groups, reasons, unplaced))
 
 
-def _selectors(scan: Scan, levels: Levels, labels: Callable[[Chunk], Labels]) -> list[Callable[[Chunk], Any]]:
-    positions = {level_text(level): position for position, level in enumerate(levels.ordered)}
+def _selectors(
+    scan: Scan, levels: FactorSummary, labels: Callable[[Chunk], Labels]
+) -> list[Callable[[Chunk], Any]]:
+    positions = {level_text(level): position for position, level in enumerate(levels.levels)}
+
+    def rows_of(group: int, chunk: Chunk) -> Ints:
+        return np.flatnonzero(recode(labels(chunk), positions) == group)
+
     if not scan.in_memory:
-        return [
-            partial(lambda k, chunk: np.flatnonzero(recode(labels(chunk), positions) == k), k)
-            for k in positions.values()
-        ]
-    # One sort, instead of one search of all the rows for each group.
-    codes = recode(labels(next(scan.chunks())), positions)
-    order = np.argsort(codes.astype(np.min_scalar_type(-len(positions))), kind="stable")
-    parts = np.split(order, np.cumsum(np.bincount(codes + 1))[:-1])[1:]
-    return [partial(lambda rows, chunk: rows, rows) for rows in parts]
+        return [partial(rows_of, group) for group in positions.values()]
+    groups = split_by(recode(labels(next(scan.chunks())), positions))
+    return [partial(lambda rows, chunk: rows, rows) for rows in groups.values()]
 
 
 def _comparison(
     by: str, groups: Mapping[Level, Analysis], skipped: Mapping[Level, str], unplaced: int
-) -> Finding:
+) -> ResultTable:
     analyses = list(groups.values())
-    coefs = [dict(zip(a.model.blueprint.layout.names, a.model.coef.tolist(), strict=True)) for a in analyses]
+    coefs = [dict(zip(a.estimate.layout.names, a.estimate.coef.tolist(), strict=True)) for a in analyses]
     table: dict[str, Any] = {backticked(by) if by in _COMPARED else by: list(groups)}
     table |= {name: [analysis.criteria[name] for analysis in analyses] for name in _COMPARED}
-    if all(validations := [analysis.found("validation") for analysis in analyses]):
+    if all(validations := [analysis.tables_of("validation") for analysis in analyses]):
         table["MSPR"] = [found[0].facts["mspr"] for found in validations]
     for name in {name: None for coef in coefs for name in coef}:
         table[backticked(name) if name in table else name] = [coef.get(name, np.nan) for coef in coefs]
@@ -133,11 +131,11 @@ def _comparison(
         count = counted(len(skipped), "group")
         warnings.append(f"{count} of {by} could not be fitted ({listed(skipped)}). {first}: {skipped[first]}")
     notes = [f"{counted(unplaced, 'row')} with no value of {by} are in no group."] if unplaced else []
-    if any(analysis.model.blueprint.centers for analysis in analyses):
+    if any(analysis.estimate.encoder.centers for analysis in analyses):
         notes.append(
             "Each group has its own centers, so only its highest terms, or its raw_coef, compare directly."
         )
-    return Finding("comparison", f"Groups of {by}", table, notes, warnings, {"shown": 50})
+    return ResultTable("comparison", f"Groups of {by}", table, notes, warnings, {"shown": 50})
 
 
 BY = Signature(

@@ -5,138 +5,121 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
-from regsel_formula.design.blueprint import Blueprint, powered_variables
 from regsel_formula.design.design import Design
-from regsel_formula.design.hierarchy import missing_lower
-from regsel_formula.design.model import Model
-from regsel_formula.design.survey import Numbers
-from regsel_formula.directives.analysis import Analysis, Finding
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.hierarchy import automatic_centering
+from regsel_formula.design.summaries import NumericSummary
+from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import listed
 from regsel_formula.language.terms import write_terms
-from regsel_formula.models.criteria import CRITERIA, REPORTED
+from regsel_formula.models.criteria import CRITERIA
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.families import GAUSSIAN
 
 
-def conclude(study: Study, findings: Sequence[Finding] = ()) -> Analysis:
-    design, residuals = study.design, study.residuals
-    model, recipe, context = residuals.model, design.rows.recipe, design.context
-    fit = model.fit
-    criteria: dict[str, float] = {"n": fit.n_rows, "p": fit.rank}
-    for name in REPORTED:
-        score = residuals.press if CRITERIA[name].source == "press" else fit.sse
-        criteria[name] = float(CRITERIA[name].value(context, score, fit.rank, len(study.terms)))
-    blueprint, triangle = design.blueprint, design.triangle  # not the design, which would keep the data alive
+def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
+    design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
+    full, context = study.fitter.full
+    criteria: dict[str, float] = {"n": estimate.n, "p": estimate.rank}
+    for name in estimate.family.criteria:
+        error = residuals.press if CRITERIA[name].source == "press" else estimate.deviance
+        criteria[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(study.fit.terms)))
     return Analysis(
-        source=study.plan.text,
-        formula=write_formula(study),
-        candidates=[term.name for term in blueprint.layout.terms],
-        tally=design.survey.tally,
-        weight=recipe.weight,
-        conditions=recipe.conditions,
-        robust=study.robust,
-        model=model,
+        source=study.source,
+        formula=_write_formula(estimate, design),
+        candidates=[term.name for term in design.encoder.layout.terms],
+        counts=design.schema.counts,
+        conditions=design.frame.formula.conditions,
+        estimate=estimate,
         criteria=criteria,
-        findings=findings,
+        tables=tables,
         design_notes=[*_uncentered(design), *_row_counters(design)],
-        notes=list(_notes(study)),
-        warnings=[*_gap_warnings(design), *_level_warnings(blueprint), *_aliasing_warnings(model)],
+        notes=list(_notes(study, tables)),
+        warnings=[*_gap_warnings(design), *_level_warnings(design.encoder), *_aliasing_warnings(estimate)],
         residuals=residuals,
-        unselected=lambda: Model.of(blueprint, triangle),
+        full=full,
     )
 
 
-def write_formula(study: Study) -> str:
-    blueprint, recipe = study.model.blueprint, study.design.rows.recipe
-    layout = blueprint.layout
-    summands = write_terms(layout.terms, blueprint.variables) + [
-        f"offset({o.text})" for o in blueprint.offsets
-    ]
+def _write_formula(estimate: Estimate, design: Design) -> str:
+    encoder, layout = estimate.encoder, estimate.layout
+    summands = write_terms(layout.terms, encoder.variables) + [f"offset({o.text})" for o in encoder.offsets]
     right = " + ".join(summands if layout.intercept else ["0", *summands]) or "1"
-    parts = [f"{blueprint.response.text} ~ {right}"]
-    if centers := list(_center_arguments(blueprint, study.design)):
+    parts = [f"{encoder.response.text} ~ {right}"]
+    if estimate.family is not GAUSSIAN:
+        parts.append(f"family({estimate.family.name})")
+    if centers := list(_center_arguments(encoder, design)):
         parts.append(f"center({', '.join(centers)})")
-    if recipe.weight:
-        parts.append(f"weights({recipe.weight.text})")
-    parts += [f"where({condition.text})" for condition in recipe.conditions]
-    if study.robust:
-        parts.append(f"robust({study.robust})")
+    if encoder.weight:
+        parts.append(f"weights({encoder.weight.text})")
+    parts += [f"where({condition.text})" for condition in design.frame.formula.conditions]
+    if estimate.covariance.robust:
+        parts.append(f"robust({estimate.covariance.robust})")
     return " | ".join(parts)
 
 
-def _center_arguments(blueprint: Blueprint, design: Design) -> Iterator[str]:
+def _center_arguments(encoder: Encoder, design: Design) -> Iterator[str]:
     """Whatever the final terms' automatic centering would not do by itself."""
-    layout = blueprint.layout
-    powered = powered_variables(layout.terms)
-    stuck = missing_lower(layout.terms, layout.intercept, powered) if powered else {}
-    for name in layout.variables:
-        automatic = name in powered and name not in stuck
-        if not automatic and name not in blueprint.centers:
-            continue
-        summary, center = design.survey.summaries[name], blueprint.centers.get(name, 0)
-        text = blueprint.variables[name].text
-        if not isinstance(summary, Numbers) or center != summary.mean:
+    automatic, _ = automatic_centering(encoder.layout.terms, encoder.layout.intercept)
+    for name in (name for name in encoder.layout.variables if name in automatic or name in encoder.centers):
+        summary, center = design.schema.summaries[name], encoder.centers.get(name, 0)
+        text = encoder.variables[name].text
+        if not isinstance(summary, NumericSummary) or center != summary.mean:
             yield f"{text}={center!r}".removesuffix(".0")
-        elif not automatic:
+        elif name not in automatic:
             yield text
 
 
 def _uncentered(design: Design) -> Iterator[str]:
-    blueprint = design.blueprint
-    layout, asked = blueprint.layout, design.rows.recipe.centers
-    left = {
-        name
-        for name in powered_variables(layout.terms)
-        if name not in blueprint.centers and name not in asked
-    }
-    for name, lower in missing_lower(layout.terms, layout.intercept, left).items() if left else ():
-        yield f"{name} is not centered: without {lower.name or 'an intercept'}, a model can depend on the center."
+    encoder = design.encoder
+    for name, lower in automatic_centering(encoder.layout.terms, encoder.layout.intercept)[1].items():
+        if name not in encoder.centers and name not in design.frame.formula.centers:
+            yield f"{name} is not centered: without {lower.name or 'an intercept'}, a model can depend on the center."
 
 
-def _notes(study: Study) -> Iterator[str]:
-    fit = study.model.fit
-    if not fit.df_resid:
+def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
+    estimate, robust = study.fit.estimate, study.fitter.robust
+    if not estimate.df_resid:
         yield "There are as many coefficients as rows, so the fit is exact and has no standard errors."
-    elif fit.is_exact:
+    elif estimate.is_exact:
         yield "The fit is exact to rounding, so its standard errors and p-values mean nothing."
-    if study.robust:
-        yield f"Standard errors are {study.robust}; F tests stay classical."
-    if study.residuals.press == math.inf and fit.df_resid:
-        robustly = " Under robust, the MSE stands in for its variance." if study.robust else ""
+    if robust:
+        yield f"Standard errors and tests are {robust}."
+    if study.fit.residuals.press == math.inf and estimate.df_resid:
+        robustly = " Under robust, the MSE stands in for its variance." if robust else ""
         yield f"PRESS is infinite because a row has leverage 1, as the only row of a level does.{robustly}"
-    if study.choices:
-        has_refit = any("split" in d or "holdout" in d for d in study.plan.named("validate"))
-        cure = (
-            "Those of the refit do."
-            if has_refit
-            else "For ones that do, use validate(split=0.3) and read its refit."
-        )
+    if study.selections:
+        cure = "For ones that do, use validate(split=0.3) and read its refit."
+        has_refit = any(table.kind == "refit" for table in tables)
+        cure = "Those of the refit do." if has_refit else cure
         yield f"These p-values do not allow for the search, so they are too small. {cure}"
 
 
 def _row_counters(design: Design) -> Iterator[str]:
-    for name, summary in design.survey.summaries.items():
+    for name, summary in design.schema.summaries.items():
         if (
-            name in design.rows.recipe.expansion.from_dot
-            and isinstance(summary, Numbers)
+            name in design.frame.formula.expansion.from_dot
+            and isinstance(summary, NumericSummary)
             and summary.counts_rows
         ):
             yield f"{name} only numbers the rows. Unless it stands for time, subtract it."
 
 
 def _gap_warnings(design: Design) -> Iterator[str]:
-    tally = design.survey.tally
-    if tally.missing > max(50, (tally.read - tally.by_where) / 4) and (
-        cure := tally.cure_for_gaps(design.blueprint.response.columns)
+    counts = design.schema.counts
+    if counts.missing > max(50, (counts.read - counts.by_where) / 4) and (
+        cure := counts.cure_for_gaps(design.encoder.response.columns)
     ):
-        yield f"Missing values cost {tally.missing:,} rows, and only {design.survey.n:,} are used. {cure}"
+        yield f"Missing values cost {counts.missing:,} rows, and only {design.schema.n:,} are used. {cure}"
 
 
-def _level_warnings(blueprint: Blueprint) -> Iterator[str]:
+def _level_warnings(encoder: Encoder) -> Iterator[str]:
     if constant := [
-        f'{name} ("{levels[0]}")' for name, levels in blueprint.layout.levels.items() if len(levels) == 1
+        f'{name} ("{levels[0]}")' for name, levels in encoder.layout.levels.items() if len(levels) == 1
     ]:
         yield f"In the rows used there is only one level of {listed(constant)}. Such a factor tells no rows apart."
-    for name, levels in blueprint.layout.levels.items():
+    for name, levels in encoder.layout.levels.items():
         alike = defaultdict(list)
         for level in levels:
             alike[normalize("NFKC", level).strip().rstrip(".").casefold()].append(f'"{level}"')
@@ -147,8 +130,8 @@ def _level_warnings(blueprint: Blueprint) -> Iterator[str]:
             )
 
 
-def _aliasing_warnings(model: Model) -> Iterator[str]:
-    if names := model.aliased:
+def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:
+    if names := estimate.aliased:
         yield (
             f"Earlier columns already span {listed(names)}, so the coefficient{'s are' if len(names) > 1 else ' is'} "
             "NaN. Look for a constant or redundant variable, or an empty cell."

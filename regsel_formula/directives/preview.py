@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from regsel_formula.design.design import survey_and_learn
+from regsel_formula.design.design import learn_design
+from regsel_formula.design.formula import resolve
 from regsel_formula.design.hierarchy import needs
-from regsel_formula.design.recipe import read_recipe
-from regsel_formula.design.rows import Rows
+from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.directives.select import SELECT, size_rules
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import Plan, find_terms
@@ -15,9 +15,11 @@ from regsel_formula.tables.model import Table
 
 @dataclass(frozen=True, slots=True)
 class Preview:
-    """Attributes:
-    models: How many are admissible under the first `select`, or its defaults; a bound unless `is_exact`.
-    rows, columns: Known only with data. The intercept counts as a column.
+    """A formula's candidate terms, and the size of its search.
+
+    Attributes:
+        models: How many are admissible under the first `select`, or its defaults; a bound unless `is_exact`.
+        rows, columns: Known only with data. The intercept counts as a column.
     """
 
     terms: list[str]
@@ -38,10 +40,15 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             term for term in expansion.terms if all(k == 1 or name not in factors for name, k in term.powers)
         ]
     else:
-        recipe = read_recipe(plan, table.names)
-        survey, blueprint = survey_and_learn(Rows.of(table.scan(recipe.request), recipe))
-        expansion, rows, columns = recipe.expansion, survey.n, len(blueprint.layout.columns)
-        terms, factors = list(blueprint.layout.terms), set(blueprint.layout.levels)
+        formula = resolve(plan, table.names)
+        design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
+        expansion, layout = formula.expansion, design.encoder.layout
+        terms, factors, rows, columns = (
+            list(layout.terms),
+            set(layout.levels),
+            design.schema.n,
+            len(layout.columns),
+        )
     select = next(iter(plan.named("select")), Directive(SELECT, plan.right_side))
     needed = needs(terms, expansion.intercept, factors, expansion.variables, select["hierarchy"] == "strong")
     kept = find_terms(select["keep"] or (), terms, expansion.variables, "a candidate term")

@@ -3,34 +3,35 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from regsel_formula.design.design import compress_rows, survey_and_learn
-from regsel_formula.design.recipe import read_recipe
-from regsel_formula.design.residuals import ROBUST
-from regsel_formula.design.rows import Rows
-from regsel_formula.directives import (
-    anova,
-    by,
-    effects,
-    lack_of_fit,
-    order,
-    select,
-    stability,
-    test,
-    validate,
-)
-from regsel_formula.directives.analysis import Analysis, Finding, Grouped
+from regsel_formula.design.design import learn_design
+from regsel_formula.design.formula import resolve
+from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.directives import by, effects, select, stability, tests, validate
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.directives.conclusion import conclude
-from regsel_formula.directives.study import Action, Study
+from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import FormulaError
 from regsel_formula.language.options import Option, Signature, one_of
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.linalg.threads import threads_for
+from regsel_formula.models.families import FAMILIES, GAUSSIAN
+from regsel_formula.models.leverage import ROBUST
 from regsel_formula.tables.model import Table
 
+_FAMILY = Signature(
+    name="family",
+    example="family(gaussian)",
+    help="The distribution of the response.",
+    options=(
+        Option("name", one_of("There is no family", FAMILIES), ", ".join(FAMILIES) + ".", GAUSSIAN.name),
+    ),
+    positional=1,
+    repeatable=False,
+)
 _ROBUST = Signature(
     name="robust",
     example="robust(HC3)",
-    help="Standard errors that allow for unequal variances. F tests stay classical.",
+    help="Standard errors and tests that allow for unequal variances.",
     options=(Option("kind", one_of("robust has no kind", ROBUST), ", ".join(ROBUST) + ".", "HC3"),),
     positional=1,
     repeatable=False,
@@ -40,13 +41,14 @@ DIRECTIVES: dict[str, Signature] = {
     signature.name: signature
     for signature in [
         *DATA_DIRECTIVES,
+        _FAMILY,
         _ROBUST,
         by.BY,
-        order.ORDER,
+        tests.ORDER,
         select.SELECT,
-        test.TEST,
-        anova.ANOVA,
-        lack_of_fit.LACK_OF_FIT,
+        tests.TEST,
+        tests.ANOVA,
+        tests.LACK_OF_FIT,
         effects.MEANS,
         effects.SLOPES,
         effects.DIFFERENCES,
@@ -68,41 +70,38 @@ def parse(text: str) -> Plan:
 def _parse(text: str) -> Plan:
     plan, has_chosen = read_plan(text, DIRECTIVES), False
     for directive in plan.directives:
-        if isinstance(action := directive.signature, Action):
-            if action.needs_choice and not has_chosen:
+        if isinstance(procedure := directive.signature, Procedure):
+            if procedure.needs_selection and not has_chosen:
                 cure = "Put select(...) or order() before it."
                 raise directive.error(None, f"Nothing to the left of {directive.name} chooses terms.", cure)
-            has_chosen |= action.choose is not None
+            has_chosen |= procedure.choose is not None
     return plan
 
 
-def run(plan: Plan, table: Table) -> Analysis | Grouped:
-    recipe = read_recipe(plan, table.names)
-    scan = table.scan(recipe.request)
+def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
+    formula = resolve(plan, table.names)
+    scan = table.scan(formula.request)
     if grouping := plan.named("by"):
+        column = grouping[0]["column"]
         return by.run_by(
-            plan.text,
-            scan,
-            grouping[0]["column"],
-            lambda part: _analyze(plan, Rows.of(part, recipe), strict=False),
+            plan.text, scan, column, lambda rows: _analyze(plan, ModelFrame.of(rows, formula), True)
         )
-    return _analyze(plan, Rows.of(scan, recipe), strict=True)
+    return _analyze(plan, ModelFrame.of(scan, formula), False)
 
 
-def _analyze(plan: Plan, rows: Rows, strict: bool) -> Analysis:
-    survey, blueprint = survey_and_learn(rows, strict)
-    with threads_for(survey.n, blueprint.layout.width):
-        return _apply(Study.start(plan, compress_rows(rows, survey, blueprint)))
-
-
-def _apply(study: Study) -> Analysis:
-    findings: list[Finding] = []
-    for directive in study.plan.directives:
-        if not isinstance(action := directive.signature, Action):
-            continue
-        if action.describe:
-            findings += action.describe(study, directive)
-        else:
-            study, choice = study.choose(directive)
-            findings = [replace(finding, early=True) for finding in [*findings, *choice.findings()]]
-    return conclude(study, findings)
+def _analyze(plan: Plan, frame: ModelFrame, is_group: bool) -> Analysis:
+    design = learn_design(frame, is_part=is_group)
+    family = next((FAMILIES[directive["name"]] for directive in plan.named("family")), GAUSSIAN)
+    robust = next((directive["kind"] for directive in plan.named("robust")), None)
+    with threads_for(design.schema.n, design.encoder.layout.width):
+        study = Study.start(plan.text, family.fitter(design, family, robust))
+        tables: list[ResultTable] = []
+        for directive in plan.directives:
+            if not isinstance(procedure := directive.signature, Procedure):
+                continue
+            if procedure.describe:
+                tables += procedure.describe(study, directive)
+            else:
+                study, selection = study.choose(directive)
+                tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
+        return conclude(study, tables)

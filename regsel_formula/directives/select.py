@@ -1,32 +1,29 @@
 """select: its options, the Problem that they pose, and which search gets it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from regsel_formula.design import partition
-from regsel_formula.design.design import Design
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.directives import select_cautions as cautions
-from regsel_formula.directives.analysis import Finding
-from regsel_formula.directives.select_tables import ranking_finding, steps_finding
-from regsel_formula.directives.study import Action, Choice, Study
+from regsel_formula.directives.analysis import ResultTable
+from regsel_formula.directives.select_tables import steps_table, subsets_table
+from regsel_formula.directives.study import Procedure, Selection, Study
 from regsel_formula.directives.validate import read_folds
 from regsel_formula.errors import ModelError, counted
 from regsel_formula.language.options import SEED, Directive, Option, between, each, one_of, switch, whole
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node
-from regsel_formula.linalg.rfactor import RFactor
-from regsel_formula.models.criteria import ALIASES, CRITERIA
-from regsel_formula.models.least_squares.candidates import CandidateColumns
-from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.linalg.arrays import positions
+from regsel_formula.models.criteria import ALIASES, CRITERIA, Criterion
+from regsel_formula.resampling import draws
 from regsel_formula.search import exact, stepwise
 from regsel_formula.search.problem import Problem
 
 STEPPING = ("forward", "backward", "stepwise")
 EXACT = ("best", "subsets", "all")
 _MOST_FOR_BEST = 50
-# PRESS passes over the rows again and again, so up to this size they are encoded only once.
-_MOST_CELLS_KEPT = 2**25
 
 _METHODS_WITH = {
     "enter": ("forward", "stepwise"),
@@ -75,99 +72,68 @@ def _check_method(select: Directive, method: str) -> None:
         raise select.error("enter", cause, "Make enter no larger than remove.")
 
 
-def _choose(study: Study, select: Directive) -> Choice:
-    strong, criterion = select["hierarchy"] == "strong", CRITERIA[select["criterion"]]
-    # Only then does every admissible model keep the lower terms that its anchors rely on.
-    design = study.design.only(study.terms, anchored=strong and study.design.blueprint.layout.intercept)
-    n, full_rank = study.distinct_rows or design.survey.n, design.context.full_rank
-    suits_best = len(study.terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "deviance"
+def _choose(study: Study, select: Directive) -> Selection:
+    fitter, terms, criterion = study.fitter, study.fit.terms, CRITERIA[select["criterion"]]
+    n, context = study.design.schema.n_distinct, fitter.context
+    full_rank = context.full_rank if terms == fitter.all_terms else study.fit.rank
+    suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "deviance"
     method: Any = select["method"] or ("best" if suits_best else "stepwise")
     _check_method(select, method)
     needs_full = method == "backward" or _starts_full(select)
-    if (needs_full and full_rank == n) or (criterion.name == "Cp" and study.design.context.full_rank == n):
+    if (needs_full and full_rank == n) or (criterion.name == "Cp" and context.full_rank == n):
         raise ModelError(
             f"{'Starting from the full model' if needs_full else 'Cp'} needs residual degrees of freedom, and the "
             f"full model leaves none in {counted(n, 'row')}. Use select(AICc, method=forward), or fewer terms."
         )
-    problem = _pose(design, select, study.design, n)
-
-    def told(finding: Finding) -> list[Finding]:
-        notes = [*finding.notes, *cautions.notes(design, problem, select)]
-        warnings = [*finding.warnings, *cautions.barred(design, problem)]
-        return [replace(finding, notes=notes, warnings=warnings)]
-
+    problem, proven = _pose(study, select, criterion, is_saturated=full_rank == n), None
     if method in EXACT:
         ranking = exact.search(problem, method, select["top"], select["time_limit"])
-        chosen = tuple(
-            t for t, is_in in zip(study.terms, ranking.subsets.members[ranking.winner], strict=True) if is_in
-        )
-        return Choice(
-            chosen,
-            lambda: told(
-                ranking_finding(
-                    study.names(study.terms),
-                    problem,
-                    ranking,
-                    method,
-                    lambda: _scorer(design, problem.context, True),
-                )
-            ),
-            ranking.proven,
-        )
+        chosen, proven = positions(ranking.subsets.members[ranking.winner]), ranking.proven
+        tabulate = partial(subsets_table, ranking=ranking)
+    else:
+        enter, remove = select["enter"], select["remove"]
+        if method == "stepwise" and enter > remove:
+            enter = remove = enter if "enter" in select else remove
+        start = range(len(terms)) if _starts_full(select) else _numbers(study, select["start"] or ())
+        if start and not needs_full and _rank(problem, start) == n:
+            raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
+        path = stepwise.step(problem, method, start, enter, remove, select["joint"])
+        limits = {
+            name: at for name, at in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
+        }
+        chosen, tabulate = sorted(path[-1].subset.terms), partial(steps_table, path=path, limits=limits)
 
-    enter, remove = select["enter"], select["remove"]
-    if method == "stepwise" and enter > remove:
-        enter = remove = enter if "enter" in select else remove
-    start = range(len(study.terms)) if _starts_full(select) else _numbers(design, select["start"] or ())
-    if start and problem.scorer.fit(problem.members(problem.closure(start))).rank[0] == n:
-        raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-    path = stepwise.step(problem, method, start, enter, remove, select["joint"])
-    limits = {
-        name: value for name, value in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
-    }
-    chosen = tuple(study.terms[term] for term in sorted(path[-1].subset.terms))
-    return Choice(
-        chosen, lambda: told(steps_finding(study.names(study.terms), problem, path, method, limits))
-    )
+    def tables() -> list[ResultTable]:
+        table = tabulate(study.fit, problem, method)
+        notes = [*table.notes, *cautions.notes(study.fit, problem, full_rank, select)]
+        return [replace(table, notes=notes, warnings=[*table.warnings, *cautions.barred(study.fit, problem)])]
+
+    return Selection(fitter.fit([terms[term] for term in chosen]), tables, proven)
 
 
-def _pose(design: Design, select: Directive, whole_design: Design, n: int) -> Problem:
-    """`n` counts the distinct rows."""
-    layout, criterion = design.blueprint.layout, CRITERIA[select["criterion"]]
-    count, strong = len(layout.terms), select["hierarchy"] == "strong"
-    needed = needs(layout.terms, layout.intercept, layout.levels, design.blueprint.variables, strong)
-    keep, min_size, max_size = size_rules(select, needed, _numbers(design, select["keep"] or ()))
-    is_capped = design.context.full_rank == n and "max_size" not in select and "size" not in select
-    problem = Problem(
-        scorer=_scorer(
-            design,
-            replace(whole_design.context, n_candidates=count),
-            criterion.source == "press" and n * layout.width <= _MOST_CELLS_KEPT,
-            _fold_triangles(design, select) if criterion.source == "folds" else (),
-        ),
-        needs=needed,
-        criterion=criterion,
-        keep=keep,
-        min_size=min_size,
-        max_size=max_size,
-        max_rank=min(design.survey.n // 2, n - 1) if is_capped else n - 1,
-    )
-    least = int(problem.scorer.fit(problem.members(keep)).rank[0]) if keep else int(layout.intercept)
+def _pose(study: Study, select: Directive, criterion: Criterion, is_saturated: bool) -> Problem:
+    design, strong = study.design, select["hierarchy"] == "strong"
+    layout, n = design.encoder.layout, design.schema.n_distinct
+    needed = needs(study.fit.term_list, layout.intercept, layout.levels, design.encoder.variables, strong)
+    keep, min_size, max_size = size_rules(select, needed, _numbers(study, select["keep"] or ()))
+    folds = draws.folds(design, select["folds"], select["seed"]) if criterion.source == "folds" else None
+    scorer = study.fitter.scorer(study.fit.terms, strong and layout.intercept, criterion.source, folds)
+    is_capped = is_saturated and "max_size" not in select and "size" not in select
+    max_rank = min(design.schema.n // 2, n - 1) if is_capped else n - 1
+    problem = Problem(scorer, criterion, needed, keep, min_size, max_size, max_rank)
+    least = _rank(problem, ()) if keep else int(layout.intercept)
     if least >= n:
         raise ModelError(
             f"With {counted(n, 'row')}, the smallest model allowed leaves no residual degrees of freedom. "
             "Use more rows, or keep fewer terms."
         )
     cautions.refuse_if_all_infinite(problem)
-    return replace(problem, max_rank=max(problem.max_rank, least))
+    return replace(problem, max_rank=max(max_rank, least))
 
 
-def _scorer(design: Design, context: Any, copy: bool, folds: Any = ()) -> LeastSquaresScorer:
-    layout = design.blueprint.layout
-    return LeastSquaresScorer(
-        CandidateColumns(design.triangle, layout.blocks, layout.intercept, design.summing(copy), folds),
-        context,
-    )
+def _rank(problem: Problem, terms: Iterable[int]) -> int:
+    """Of the smallest model that holds these terms."""
+    return int(problem.scorer.fit(problem.members(problem.closure(terms))).rank[0])
 
 
 def size_rules(
@@ -189,13 +155,9 @@ def size_rules(
     return keep, select["size"] or 0, min(most, count)
 
 
-def _numbers(design: Design, nodes: tuple[Node, ...]) -> list[int]:
-    blueprint = design.blueprint
-    return (
-        find_terms(nodes, blueprint.layout.terms, blueprint.variables, "among the terms left to choose from")
-        if nodes
-        else []
-    )
+def _numbers(study: Study, nodes: tuple[Node, ...]) -> list[int]:
+    among = "among the terms left to choose from"
+    return find_terms(nodes, study.fit.term_list, study.design.encoder.variables, among) if nodes else []
 
 
 def _starts_full(select: Directive) -> bool:
@@ -210,13 +172,9 @@ def _mentions(select: Directive) -> list[Node]:
     return [*(select["keep"] or ()), *(() if _starts_full(select) else select["start"] or ())]
 
 
-def _fold_triangles(design: Design, select: Directive) -> tuple[tuple[RFactor, RFactor], ...]:
-    return partition.fold_triangles(design, partition.folds(design, select["folds"], select["seed"]))
-
-
 _probability = between(0, 1 + 1e-15, "a probability above 0, such as 0.05")
 
-SELECT = Action(
+SELECT = Procedure(
     name="select",
     example="select(Cp, method=backward)",
     help="Choose among the current terms.",

@@ -5,16 +5,16 @@ from itertools import compress
 
 import numpy as np
 
-from regsel_formula.design.design import Design
 from regsel_formula.errors import ModelError, listed
 from regsel_formula.language.options import Directive
+from regsel_formula.models.fitter import Fit
 from regsel_formula.search.problem import Problem
 
 _WHY_INFINITE = {"press": "a level or cell has only one row", "folds": "a level or cell lies within one fold"}
 
 
-def notes(design: Design, problem: Problem, select: Directive) -> Iterator[str]:
-    n, full_rank = design.survey.n, design.context.full_rank
+def notes(candidates: Fit, problem: Problem, full_rank: int, select: Directive) -> Iterator[str]:
+    n = problem.context.n
     if problem.max_rank < min(n - 1, full_rank):
         yield (
             "The full model leaves no residual degrees of freedom, so the search stops at "
@@ -25,9 +25,7 @@ def notes(design: Design, problem: Problem, select: Directive) -> Iterator[str]:
             f"The full model has {full_rank:,} coefficients for {n:,} rows, so selection will overfit. "
             "AICc is stricter here, and validate(folds=10) measures the damage."
         )
-    if select["hierarchy"] == "none" and any(
-        len(t) > 1 or t.powers[0][1] > 1 for t in design.blueprint.layout.terms
-    ):
+    if select["hierarchy"] == "none" and any(len(t) > 1 or t.powers[0][1] > 1 for t in candidates.term_list):
         yield "Without hierarchy, the choice depends on the centers, and on the origins of uncentered variables."
 
 
@@ -36,18 +34,16 @@ def _unpredictable(problem: Problem, models: list[frozenset[int]]) -> list[bool]
     return list(np.isinf(problem.score(problem.members(*models)).error))
 
 
-def barred(design: Design, problem: Problem) -> list[str]:
+def barred(candidates: Fit, problem: Problem) -> list[str]:
     """A warning of the factors that PRESS or CV could never choose."""
-    layout = design.blueprint.layout
-    suspects = [
-        t for t, term in enumerate(layout.terms) if any(name in layout.levels for name, _ in term.powers)
-    ]
+    terms, factors = candidates.term_list, candidates.fitter.design.encoder.layout.levels
+    suspects = [t for t, term in enumerate(terms) if any(name in factors for name, _ in term.powers)]
     if problem.criterion.source not in _WHY_INFINITE or not suspects:
         return []
     infinite = set(
         compress(suspects, _unpredictable(problem, [problem.closure([term]) for term in suspects]))
     )
-    names = [layout.terms[term].name for term in sorted(infinite) if not problem.needs[term] & infinite]
+    names = [terms[term].name for term in sorted(infinite) if not problem.needs[term] & infinite]
     return [_infinite(problem, f"any model with {listed(names)}, so no such model could be chosen")] * bool(
         names
     )

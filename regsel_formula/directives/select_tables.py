@@ -1,14 +1,14 @@
 """The tables of a search: its steps, or the models that it lists."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise, repeat
 
 import numpy as np
 
-from regsel_formula.directives.analysis import Columns, Finding, as_columns
+from regsel_formula.directives.analysis import Columns, ResultTable, as_columns
 from regsel_formula.linalg.arrays import Bools
-from regsel_formula.models.criteria import CRITERIA, REPORTED
-from regsel_formula.models.scorer import Scorer
+from regsel_formula.models.criteria import CRITERIA
+from regsel_formula.models.fitter import Fit
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.stepwise import ScoredModel
@@ -20,14 +20,10 @@ _FIRST_ROWS = 20
 _TERMS_AT_ONCE = 10
 
 
-def steps_finding(
-    names: Sequence[str],
-    problem: Problem,
-    path: Sequence[ScoredModel],
-    method: str,
-    limits: Mapping[str, float],
-) -> Finding:
-    criterion, rows = problem.criterion, []
+def steps_table(
+    candidates: Fit, problem: Problem, method: str, path: Sequence[ScoredModel], limits: Mapping[str, float]
+) -> ResultTable:
+    criterion, names, rows = problem.criterion, candidates.names, []
     for before, after in pairwise(model.subset for model in path):
         adding = len(after.terms) > len(before.terms)
         moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
@@ -43,16 +39,16 @@ def steps_finding(
     is_exact = bool(path[-1].subset.deviance <= problem.context.floor) and method != "backward"
     notes = ["No move qualified."] * (not rows) + [_EXACT_FIT] * is_exact
     facts = {"criterion": criterion.name, "method": method, "start": start}
-    return Finding("steps", f"Selection: {method} by {criterion.name}, {detail}", table, notes, facts=facts)
+    return ResultTable(
+        "steps", f"Selection: {method} by {criterion.name}, {detail}", table, notes, facts=facts
+    )
 
 
-def ranking_finding(
-    names: Sequence[str], problem: Problem, ranking: Ranking, method: str, detach: Callable[[], Scorer]
-) -> Finding:
-    """`detach` gives a scorer with its own copy of the rows, for the part of a long table that waits."""
+def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranking) -> ResultTable:
+    names, reported = candidates.names, candidates.fitter.family.criteria
     criterion, context, listed = problem.criterion, problem.context, ranking.subsets
     is_long = len(listed) > _FIRST_ROWS and method != "subsets"
-    scorer = detach() if is_long and criterion.source != "press" else problem.scorer
+    scorer = problem.scorer.detached() if is_long and criterion.source != "press" else problem.scorer
 
     def rows(first: int | None) -> Columns:
         subsets = listed[:first]
@@ -61,7 +57,7 @@ def ranking_finding(
             subsets.members.sum(axis=1),
         )
         table = {"terms": _term_names(subsets.members, names), "p": subsets.rank}
-        for shown in (CRITERIA[name] for name in dict.fromkeys([*REPORTED, criterion.name])):
+        for shown in (CRITERIA[name] for name in dict.fromkeys([*reported, criterion.name])):
             if shown.source not in errors:
                 errors[shown.source] = scorer.prediction_errors(subsets, shown.source)
             table[shown.name] = shown.value(context, errors[shown.source], subsets.rank, size)
@@ -82,7 +78,7 @@ def ranking_finding(
         "shown": _FIRST_ROWS if is_long else len(listed),
     }
     table, warnings = rows(_FIRST_ROWS if is_long else None), [unproven] * (not ranking.proven)
-    return Finding("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
+    return ResultTable("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
 
 
 def _term_names(members: Bools, names: Sequence[str]) -> list[tuple[str, ...]]:

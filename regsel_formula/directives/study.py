@@ -1,85 +1,74 @@
 """The state that directives pass from left to right, and what a directive is."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from regsel_formula.design.design import Design
-from regsel_formula.design.model import Model
-from regsel_formula.design.residuals import Residuals, measure
-from regsel_formula.directives.analysis import Finding
+from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.language.options import Directive, Signature
-from regsel_formula.language.plan import Plan
+from regsel_formula.models.fitter import Fit, Fitter
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
-    """The terms that a directive leaves. Resampling wants only those, so the story is told on demand."""
+class Selection:
+    """The model that a directive chooses. A resample wants only that, so its tables are made on demand."""
 
-    terms: tuple[int, ...]
-    findings: Callable[[], Iterable[Finding]]
+    fit: Fit
+    tables: Callable[[], Iterable[ResultTable]]
     proven: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Action(Signature):
-    """A directive that runs on the model before it. It either changes the model or describes it.
+class Procedure(Signature):
+    """A directive that runs on the model before it. It either chooses another model or describes this one.
 
     Attributes:
-        needs_choice: Whether it is pointless without a directive on its left that chooses.
+        needs_selection: Whether it is pointless without a directive on its left that chooses.
     """
 
-    choose: Callable[["Study", Directive], Choice] | None = None
-    describe: Callable[["Study", Directive], Iterable[Finding]] | None = None
-    needs_choice: bool = False
+    choose: Callable[["Study", Directive], Selection] | None = None
+    describe: Callable[["Study", Directive], Iterable[ResultTable]] | None = None
+    needs_selection: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Attributes:
-    design: Of all the formula's terms.
-    terms: The current model's, by their numbers in the design.
-    choices: The directives that led to them.
-    proven: False if any of those hit its time limit.
-    distinct_rows: In a bootstrap sample, how many coefficients would leave nothing to estimate the error.
+    """An analysis under way: the current model, and how it was reached.
+
+    Attributes:
+        source: The formula as it was given.
+        selections: The directives that chose the model.
+        proven: False if any of those hit its time limit.
     """
 
-    plan: Plan
-    design: Design
-    terms: tuple[int, ...]
-    choices: tuple[Directive, ...] = ()
+    source: str
+    fit: Fit
+    selections: tuple[Directive, ...] = ()
     proven: bool = True
-    distinct_rows: int | None = None
 
     @classmethod
-    def start(cls, plan: Plan, design: Design) -> "Study":
-        return cls(plan, design, tuple(range(len(design.blueprint.layout.terms))))
-
-    @cached_property
-    def model(self) -> Model:
-        """With classical errors; `residuals.model` has the robust ones."""
-        return self.design.only(self.terms).model
-
-    @cached_property
-    def residuals(self) -> Residuals:
-        return measure(self.model, self.design.rows, self.robust)
+    def start(cls, source: str, fitter: Fitter) -> "Study":
+        return cls(source, fitter.fit(fitter.all_terms))
 
     @property
-    def robust(self) -> str | None:
-        return next((directive["kind"] for directive in self.plan.named("robust")), None)
+    def fitter(self) -> Fitter:
+        return self.fit.fitter
 
-    def names(self, terms: Sequence[int]) -> list[str]:
-        return [self.design.blueprint.layout.terms[term].name for term in terms]
+    @property
+    def design(self) -> Design:
+        return self.fit.fitter.design
 
-    def choose(self, directive: Directive) -> tuple["Study", Choice]:
-        assert isinstance(directive.signature, Action) and directive.signature.choose
-        choice = directive.signature.choose(self, directive)
-        proven = self.proven and choice.proven is not False
-        return replace(self, terms=choice.terms, choices=(*self.choices, directive), proven=proven), choice
+    def choose(self, directive: Directive) -> tuple["Study", Selection]:
+        assert isinstance(directive.signature, Procedure) and directive.signature.choose
+        selection = directive.signature.choose(self, directive)
+        proven = self.proven and selection.proven is not False
+        return replace(
+            self, fit=selection.fit, selections=(*self.selections, directive), proven=proven
+        ), selection
 
-    def replay(self, design: Design, distinct_rows: int | None = None) -> "Study":
-        """Make the same choices afresh on other rows."""
-        study = replace(Study.start(self.plan, design), distinct_rows=distinct_rows)
-        for directive in self.choices:
+    def repeat_on(self, fitter: Fitter) -> "Study":
+        """Make the same selections afresh on other rows."""
+        study = Study.start(self.source, fitter)
+        for directive in self.selections:
             study = study.choose(directive)[0]
         return study

@@ -1,21 +1,22 @@
 """validate: repeat everything to its left in each training part, and predict the rows held out."""
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 
-from regsel_formula.design import partition
-from regsel_formula.design.design import Design
+from regsel_formula.design.batch import Batch
 from regsel_formula.design.partition import Partition
-from regsel_formula.directives.analysis import Finding
+from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.conclusion import conclude
-from regsel_formula.directives.held_out import Contest, Score, score_finding, with_refit
-from regsel_formula.directives.resamples import Resamples
-from regsel_formula.directives.study import Action, Study
+from regsel_formula.directives.frequencies import SelectionFrequencies
+from regsel_formula.directives.held_out import errors_table, with_refit
+from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import RegselError
 from regsel_formula.language.options import SEED, Directive, Option, share, whole
 from regsel_formula.language.syntax import Node
 from regsel_formula.language.variables import Variable, read_row_value
 from regsel_formula.progress import progress
+from regsel_formula.resampling import draws
+from regsel_formula.resampling.held_out import HeldOutErrors, held_out_errors
 
 
 def read_folds(node: Node) -> int | Variable:
@@ -37,65 +38,65 @@ def _check(validate: Directive) -> None:
         )
 
 
-def _describe(study: Study, validate: Directive) -> list[Finding]:
+def _describe(study: Study, validate: Directive) -> list[ResultTable]:
     design = study.design
     if "split" in validate:
-        split = partition.random_split(design, validate["split"], validate["seed"])
+        split = draws.random_split(design, validate["split"], validate["seed"])
         return _single_split(study, split, f"a random {validate['split']:.0%} held out")
     if "holdout" in validate:
-        split = partition.holdout(design, validate["holdout"])
+        split = draws.holdout(design, validate["holdout"])
         return _single_split(study, split, f"holding out {validate['holdout'].text}")
     by, repeats = validate["folds"], validate["repeats"]
-    partitions = [partition.folds(design, by, validate["seed"], repeat) for repeat in range(repeats)]
-    how = f"{len(partitions[0].held)} folds" + (f" by {by.name}" if isinstance(by, Variable) else "")
+    partitions = [draws.folds(design, by, validate["seed"], repeat) for repeat in range(repeats)]
+    how = f"{len(partitions[0].held_out)} folds" + (f" by {by.name}" if isinstance(by, Variable) else "")
     return _cross_validate(study, partitions, how + (f", {repeats} times" if repeats > 1 else ""))
 
 
-def _single_split(study: Study, split: Partition, how: str) -> list[Finding]:
-    ((part, learn),) = partition.training_designs(study.design, split)
-    design = learn()
-    trained = study.replay(design)
-    held = study.design.rows.picking(split.pick(part, inside=True))
-    contest = Contest(trained.model, design.model)
-    score = held.reduce(contest.score, Score.merge, "validating")
-    warnings = list(Resamples(study.design, "training part").add(trained).warnings())
-    finding = score_finding(f"Validation: {how}", score, trained.model, warnings)
-    return with_refit(finding, conclude(trained), study.plan, design.blueprint, held)
+def _single_split(study: Study, split: Partition, scheme: str) -> list[ResultTable]:
+    ((part, make_fitter),) = study.fitter.training(split)
+    trained, held_out = study.repeat_on(make_fitter()), study.design.frame.sample(split.inside(part))
+    errors = held_out.reduce(_errors_of(trained), HeldOutErrors.merge, "validating")
+    warnings = list(SelectionFrequencies(study.design, "training part").add(trained).warnings())
+    table = errors_table(scheme, errors, trained.fit.estimate, warnings)
+    return with_refit(table, conclude(trained), trained.design.encoder, held_out)
 
 
-def _cross_validate(study: Study, partitions: Sequence[Partition], how: str) -> list[Finding]:
-    resamples, score = Resamples(study.design, "fold"), Score()
-    with progress("validating", sum(len(split.held) for split in partitions), "folds") as bar:
+def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) -> list[ResultTable]:
+    folds, errors = SelectionFrequencies(study.design, "fold"), HeldOutErrors()
+    with progress("validating", sum(len(split.held_out) for split in partitions), "folds") as bar:
         for split in partitions:
-            contests = {}
-            for part, learn in partition.training_designs(study.design, split):
+            errors_of = {}
+            for part, make_fitter in study.fitter.training(split):
                 try:
-                    trained = study.replay(learn())
+                    trained = study.repeat_on(make_fitter())
                 except RegselError as error:
-                    resamples.failures.append(error)
+                    folds.failures.append(error)
                 else:
-                    resamples.add(trained)
-                    contests[part] = Contest(trained.model, trained.design.model)
+                    folds.add(trained)
+                    errors_of[part] = _errors_of(trained)
                 bar.advance()
-            score = score.merge(_score_parts(study.design, split, contests))
-    resamples.require_one()
-    findings = [score_finding(f"Validation: {how}", score, study.model, list(resamples.warnings()))]
-    if study.choices:
-        findings.append(resamples.shares("fold_terms", "How often each term was chosen in the folds", study))
-    return findings
+            by_part = split.reduce(
+                study.design.frame, partial(_in_part, errors_of), HeldOutErrors.merge, "folds"
+            )
+            errors = reduce(HeldOutErrors.merge, by_part.values(), errors)
+    folds.require_one()
+    tables = [errors_table(scheme, errors, study.fit.estimate, list(folds.warnings()))]
+    if study.selections:
+        tables.append(folds.shares("fold_terms", "How often each term was chosen in the folds", study))
+    return tables
 
 
-def _score_parts(design: Design, split: Partition, contests: Mapping[int, Contest]) -> Score:
-    scores = split.reduce(
-        design.rows,
-        lambda part, frame: contests[part].score(frame) if part in contests else Score(),
-        Score.merge,
-        "folds",
-    )
-    return reduce(Score.merge, scores.values())
+def _errors_of(trained: Study) -> Callable[[Batch], HeldOutErrors]:
+    return partial(held_out_errors, trained.fit.predictor, trained.fitter.full[0])
 
 
-VALIDATE = Action(
+def _in_part(
+    errors_of: Mapping[int, Callable[[Batch], HeldOutErrors]], part: int, batch: Batch
+) -> HeldOutErrors:
+    return errors_of[part](batch) if part in errors_of else HeldOutErrors()
+
+
+VALIDATE = Procedure(
     name="validate",
     example="validate(folds=10)",
     help="Repeat everything to the left on training rows, and score it on the rows held out.",

@@ -188,6 +188,7 @@ def predict(
     """
     from regsel_formula.files import replacing
     from regsel_formula.frontends.job import check_outputs
+    from regsel_formula.models.prediction import PredictionOptions
     from regsel_formula.report.spreadsheet import write_numbers
     from regsel_formula.result import read_table
 
@@ -195,7 +196,9 @@ def predict(
         raise rs.RegselError("--level does not apply without an interval. Add --interval prediction.")
     check_outputs([output], [model, file])
     result = rs.load(model)
-    parts = result._predictions(read_table(file, options), interval, 0.95 if level is None else level, unseen)
+    parts = result._predictions(
+        read_table(file, options), PredictionOptions(interval, 0.95 if level is None else level, unseen)
+    )
     with nullcontext(sys.stdout) if output is None else replacing(output) as stream:
         write_numbers(stream, parts)
 

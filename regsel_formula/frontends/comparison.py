@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from regsel_formula.design.residuals import PerRow
-from regsel_formula.directives.analysis import Analysis, Grouped, as_columns
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, as_columns
 from regsel_formula.errors import counted
+from regsel_formula.models.residuals import ResidualTable
 from regsel_formula.report.outline import Section, show
 
 # Not Cp or R2, which depend on each analysis's own full model, intercept and offset.
@@ -33,24 +33,25 @@ class Entry:
     values: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, outcome: Analysis | Grouped, data: dict[str, Any]) -> "Entry":
+    def of(cls, outcome: Analysis | GroupedAnalysis, data: dict[str, Any]) -> "Entry":
         """`data` is the record of its files."""
-        if isinstance(outcome, Grouped):
-            return cls(f"one for each of {counted(len(outcome.groups), 'group')} of {outcome.by}")
-        response, n = outcome.model.blueprint.response.text, outcome.model.fit.n_rows
+        if isinstance(outcome, GroupedAnalysis):
+            return cls(f"one for each of {counted(len(outcome.groups), 'group')} of {outcome.by.name}")
+        response, n = outcome.estimate.encoder.response.text, outcome.estimate.n
         assert outcome.residuals
-        rows = outcome.residuals.reduce(_hash_rows, add, "rows") if outcome.tally.losses else None
+        rows = outcome.residuals.reduce(_hash_rows, add, "rows") if outcome.counts.losses else None
         content = [file["sha256"] for file in data["files"]], data["options"]
-        basis = json.dumps(content), response, outcome.weight and outcome.weight.text, n, rows
-        last = next(reversed(outcome.found("validation")), None)
+        weight = outcome.estimate.encoder.weight
+        basis = json.dumps(content), response, weight and weight.text, n, rows
+        last = next(reversed(outcome.tables_of("validation")), None)
         values = {name: outcome.criteria[name] for name in _COMPARED} | {
             "MSPR": last.facts["mspr"] if last else math.nan,
-            "validation": last.title.removeprefix("Validation: ") if last else "",
+            "validation": last.facts["scheme"] if last else "",
         }
         return cls(outcome.formula, basis, f"{response}, on the same {counted(n, 'row')}", values)
 
 
-def _hash_rows(part: PerRow) -> int:
+def _hash_rows(part: ResidualTable) -> int:
     return sum(pd.util.hash_array(part.index.to_numpy()).tolist())
 
 

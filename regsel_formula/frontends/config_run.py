@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from regsel_formula.directives.analysis import Analysis, Grouped
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import DataError, RegselError, RegselWarning, listed
 from regsel_formula.files import replacing
 from regsel_formula.frontends.comparison import Entry, compare
@@ -58,7 +58,7 @@ def run_config(config: Config, say: Callable[[str], None]) -> None:
         raise RegselError(f"{len(failures)} of {len(entries)} analyses failed: {listed(failures)}.{causes}")
 
 
-def _write(config: Config, name: str, outcome: Analysis | Grouped, record: dict[str, Any]) -> None:
+def _write(config: Config, name: str, outcome: Analysis | GroupedAnalysis, record: dict[str, Any]) -> None:
     """None of an analysis's files is replaced until all of them have been drafted."""
     folder = config.output
     tables = {f"{name}.{kind}.csv": rows for kind, rows in spreadsheet.tables_of(outcome).items()}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from regsel_formula.directives import runner
-from regsel_formula.directives.analysis import Analysis, Grouped
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.directives.new_data import validate_on
 from regsel_formula.errors import RegselError
 from regsel_formula.language.plan import Plan, response_of
@@ -28,6 +28,8 @@ class Data:
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A formula, its data, and any new data to validate it on."""
+
     plan: Plan
     data: Data
     validation: Data | None
@@ -39,12 +41,12 @@ class Job:
                 "A validation file does not go with by(). Leave the file out, and use validate() in the formula."
             )
 
-    def run(self) -> Analysis | Grouped:
+    def run(self) -> Analysis | GroupedAnalysis:
         table, new = self.data.open(), self.validation and self.validation.open()  # both before a long search
         outcome = runner.run(self.plan, table)
-        if not new or isinstance(outcome, Grouped):
+        if not new or isinstance(outcome, GroupedAnalysis):
             return outcome
-        return replace(outcome, findings=[*outcome.findings, *validate_on(outcome, new)])
+        return replace(outcome, tables=[*outcome.tables, *validate_on(outcome, new)])
 
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | None]) -> None:

@@ -23,9 +23,11 @@ _MOST_PRODUCTS = 10 * MOST_COLUMNS
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Expansion:
-    """Attributes:
-    variables: All that the right side names, subtracted ones too.
-    from_dot: The columns that only `.` brought in.
+    """A right side, multiplied out into its terms.
+
+    Attributes:
+        variables: All that the right side names, subtracted ones too.
+        from_dot: The columns that only `.` brought in.
     """
 
     terms: Terms
@@ -64,6 +66,8 @@ def too_many_columns(node: Node, count: str) -> FormulaError:
 
 
 class _Expander:
+    """Walks the tree of a right side, collecting its variables, offsets and intercept on the way."""
+
     def __init__(self, dot: Sequence[str]) -> None:
         self.dot = dot
         self.intercept = True

@@ -11,6 +11,8 @@ from regsel_formula.language.variables import Variable
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """A named argument of a directive. `read` checks its tree and gives its value."""
+
     name: str
     read: Callable[[Node], Any]
     help: str
@@ -19,14 +21,16 @@ class Option:
 
 @dataclass(frozen=True, kw_only=True)
 class Signature:
-    """Attributes:
-    positional: How many of the first options may be given without their names.
-    items: Reads each of any number of unnamed arguments, if the directive takes those.
-    keyword_items: Whether `name=value` is an item too, as in center(x=30).
-    check: Refuses options that do not go together.
-    mentions: The arguments that must be candidate terms.
-    predictors: The arguments that must name columns which the candidate terms use.
-    sets_aside: Whether the columns in its options are left out of `.`.
+    """A directive's name, help and arguments.
+
+    Attributes:
+        positional: How many of the first options may be given without their names.
+        items: Reads each of any number of unnamed arguments, if the directive takes those.
+        keyword_items: Whether `name=value` is an item too, as in center(x=30).
+        check: Refuses options that do not go together.
+        mentions: The arguments that must be candidate terms.
+        predictors: The arguments that must name columns which the candidate terms use.
+        sets_aside: Whether the columns in its options are left out of `.`.
     """
 
     name: str

@@ -12,7 +12,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from regsel_formula.errors import FormulaError
 from regsel_formula.language.limits import MOST_BRACKETS, MOST_CHARACTERS
-from regsel_formula.language.syntax import Kind, Node, Place
+from regsel_formula.language.syntax import Node, NodeKind, Place
 
 # Operators nest without brackets too (- - - x), and the stages that follow recurse over the tree.
 _MOST_DEPTH = 2 * MOST_BRACKETS + 10
@@ -119,7 +119,7 @@ def _place(token: Token) -> Place:
 
 
 def _branch(
-    kind: Kind, place: Place, parts: list[Node], word: str = "", operators: tuple[str, ...] = ()
+    kind: NodeKind, place: Place, parts: list[Node], word: str = "", operators: tuple[str, ...] = ()
 ) -> Node:
     depth = 1 + max((part.depth for part in parts), default=0)
     if depth > _MOST_DEPTH:

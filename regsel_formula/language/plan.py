@@ -15,7 +15,7 @@ from regsel_formula.language.variables import Variable, read_row_value, read_var
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What `rs.parse` returns.
+    """A parsed formula: its response, its terms and its directives. `rs.parse` returns one.
 
     >>> plan = rs.parse("y ~ a*b + x^2 | select(AIC)")
     >>> plan.terms

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from regsel_formula.errors import FormulaError
-from regsel_formula.quoting import backticked as backticked
-from regsel_formula.quoting import quote_name as quote_name
+from regsel_formula.quoting import quote_name
 
 _CONTEXT = 60
 
 
 class Place(NamedTuple):
+    """A stretch of a formula's text, which an error can underline."""
+
     source: str
     start: int
     end: int
@@ -33,7 +34,7 @@ class Place(NamedTuple):
         after = after if len(after) <= _CONTEXT else after[:_CONTEXT] + "..."
         before, marked, after = (printable(part) for part in (before, marked, after))
         carets = " " * width(before) + "^" * max(width(marked), 1)
-        return FormulaError(f"{printable(cause)}\n    {before}{marked}{after}\n    {carets}\n{cure}")
+        return FormulaError(printable(cause), f"    {before}{marked}{after}\n    {carets}\n{cure}")
 
 
 def printable(text: str) -> str:
@@ -50,12 +51,12 @@ def width(text: str) -> int:
     return int(wcswidth(text))
 
 
-Kind = Literal["name", "number", "text", "dot", "prefix", "chain", "power", "call", "list", "keyword"]
+NodeKind = Literal["name", "number", "text", "dot", "prefix", "chain", "power", "call", "list", "keyword"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
-    """One construct.
+    """One construct of a formula: a name, a number, an operation or a call.
 
     Attributes:
         word: A name, a number as written, a text, a prefix operator, or the function called.
@@ -63,7 +64,7 @@ class Node:
         operators: For "chain", those between its parts, all of one precedence.
     """
 
-    kind: Kind
+    kind: NodeKind
     place: Place
     word: str = ""
     parts: tuple["Node", ...] = ()

@@ -5,24 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from regsel_formula.errors import suggest
-from regsel_formula.language.syntax import Node, backticked, quote_name, quote_text, spell
+from regsel_formula.language.syntax import Node, quote_text, spell
+from regsel_formula.language.transforms import TRANSFORMS
+from regsel_formula.quoting import backticked, quote_name
 
-# Each has the name of the NumPy function that computes it.
-ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-FUNCTIONS = (*ELEMENTWISE, "scale", "I")
 TERM_FUNCTIONS = ("C", "factor", "poly", "quad", "offset")
 
 # A column whose bare name could be read as an interaction, a power, a dummy or a call keeps its backticks.
-_AMBIGUOUS = re.compile(rf"[:^`]|\w\[|^(?:{'|'.join((*FUNCTIONS, 'C'))})\(|^$")
+_AMBIGUOUS = re.compile(rf"[:^`]|\w\[|^(?:{'|'.join((*TRANSFORMS, 'C'))})\(|^$")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Variable:
-    """Attributes:
-    name: How results show it. No two variables of a formula share one.
-    node: The expression; for C(g), the g.
-    as_factor: Whether C() makes it categorical.
-    reference, missing: What C() was asked to take as the first level, and as the level of a missing value.
+    """A column of the table, or an expression of columns.
+
+    Attributes:
+        name: How results show it. No two variables of a formula share one.
+        node: The expression; for C(g), the g.
+        as_factor: Whether C() makes it categorical.
+        reference, missing: What C() was asked to take as the first level, and as the level of a missing value.
     """
 
     name: str
@@ -84,11 +85,11 @@ def read_variable(node: Node) -> Variable:
 
 
 def read_row_value(node: Node) -> Variable:
-    """Arithmetic that is worked out before the rows are settled, when nothing can be learned yet."""
+    """Arithmetic that is worked out before the rows are chosen, when nothing can be learned yet."""
     _check_arithmetic(node)
-    for call in scale_calls(node):
+    for call in learning_calls(node):
         raise call.error(
-            "scale() is learned from the rows used, so it cannot help choose them.", "Remove it."
+            f"{call.word}() is learned from the rows used, so it cannot help choose them.", "Remove it."
         )
     return read_variable(node)
 
@@ -99,8 +100,8 @@ def read_constant(node: Node) -> Variable:
     return Variable(spell(node), node)
 
 
-def scale_calls(node: Node) -> Iterator[Node]:
-    return (part for part in node.walk() if part.kind == "call" and part.word == "scale")
+def learning_calls(node: Node) -> Iterator[Node]:
+    return (part for part in node.walk() if part.kind == "call" and TRANSFORMS[part.word].learn)
 
 
 def truth_word(node: Node) -> bool | None:
@@ -159,10 +160,10 @@ def _bare_text(node: Node) -> Exception:
 def _check_call(call: Node) -> None:
     if call.word in TERM_FUNCTIONS:
         raise call.error(f"{call.word}() makes terms, so it cannot stand here.", "Write it among the terms.")
-    if call.word not in FUNCTIONS:
+    if call.word not in TRANSFORMS:
         raise call.error(
             f'There is no function "{call.word}".',
-            suggest(call.word, FUNCTIONS + TERM_FUNCTIONS, "functions"),
+            suggest(call.word, [*TRANSFORMS, *TERM_FUNCTIONS], "functions"),
         )
     if len(call.parts) != 1:
         raise call.error(f"{call.word} takes one argument.", f"Write {call.word}(x).")

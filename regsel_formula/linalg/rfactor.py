@@ -1,4 +1,4 @@
-"""The rows, compressed. Every sum of squares of every submodel follows from the result."""
+"""The R factor: the rows, compressed by QR. Every sum of squares of every submodel follows from it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,19 +10,16 @@ from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, 
 from regsel_formula.linalg.lapack import update_factor
 from regsel_formula.linalg.solution import Solution
 
-# Rows [1 X y] in Fortran order, which the receiver may overwrite, and their weights.
-Block = tuple[Floats, Floats | None]
-
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
 class RFactor:
-    """A matrix with the same cross-products as the weighted rows [1 X y].
+    """The triangular factor of the weighted rows [1 X y], which has the same cross-products as they have.
 
     Column 0 is the ones, whether or not a model uses them, and is zero below row 0: so row 0 holds the
-    means and the other rows the centered columns. Those rows are triangular, unless there are so few of them that
-    factoring would save nothing.
+    means and the other rows the centered columns. With fewer rows than columns, factoring would save
+    nothing, and those other rows are not triangular.
 
     Attributes:
         spread: The length by which each column's rank is judged: that of the centered column.
@@ -61,38 +58,22 @@ class RFactor:
         """The SSE at and below which a fit is exact to rounding. Never zero."""
         return float((1e-12 * self.spread[-1]) ** 2 + (8 * _EPSILON * self.r[0, -1]) ** 2 + 1e-290)
 
-    def fit(self, columns: Ints) -> Solution:
+    def solve(self, columns: Ints) -> Solution:
         """Least squares on these columns, in this order. Column 0, if among them, comes first."""
-        intercept = bool(len(columns) and columns[0] == 0)
-        scale = self.scale(intercept)[columns]
+        scale = self.scale(intercept=bool(len(columns) and columns[0] == 0))[columns]
         rotated, kept = echelon(self.r[:, np.concatenate([columns, [-1]])], scale, len(columns))
         rank = int(kept.sum())
         residual = rotated[rank:, -1]
         return Solution(
-            r=rotated[:rank, :-1].copy(),
-            effects=rotated[:rank, -1].copy(),
-            kept=kept,
-            scale=scale,
-            n_rows=self.n_rows,
-            sse=float(residual @ residual),
-            sst=self.total(intercept),
-            floor=self.floor,
+            rotated[:rank, :-1].copy(), rotated[:rank, -1].copy(), kept, scale, float(residual @ residual)
         )
 
-    def rank_and_sse(self, columns: Ints) -> tuple[int, float]:
-        """As `fit` gives them, but sparing the thousands of columns behind those that fill the rows."""
-        enough = self.n_rows + 8
-        fit = self.fit(columns[:enough])
-        if len(columns) > enough and fit.df_resid:
-            fit = self.fit(columns)
-        return fit.rank, fit.sse
-
-    def triangle(self) -> "RFactor":
-        """Itself, so that it can stand where AbsorbedRFactor can."""
+    def expanded(self) -> "RFactor":
+        """Itself, so that it can stand where an AbsorbedRFactor can."""
         return self
 
     def merge(self, other: "RFactor") -> "RFactor":
-        """The triangle of both sets of rows."""
+        """The R factor of both sets of rows."""
         mine, theirs = self.r[0, 0] ** 2, other.r[0, 0] ** 2
         gap = other.means - self.means
         first = np.sqrt(mine + theirs) * (self.means + gap * (theirs / (mine + theirs)))
@@ -109,8 +90,11 @@ def block_rows(width: int) -> int:
     return min(max(2**18 // width, 2048), 16384)
 
 
-def compress(blocks: Iterable[Block]) -> RFactor:
-    """One blocked QR of at least one row. X'X is never formed: that would square the condition number."""
+def compress(blocks: Iterable[tuple[Floats, Floats | None]]) -> RFactor:
+    """The R factor of some blocks [1 X y] and their weights. The blocks, in Fortran order, are overwritten.
+
+    X'X is never formed: that would square the condition number.
+    """
     r, shift, n_rows = None, None, 0
     waiting: list[Floats] = []
     for block, weights in blocks:

@@ -1,7 +1,8 @@
-"""One least-squares fit, and the questions that need no rows."""
+"""The solution of one least-squares problem, and the questions about it that need no rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -16,52 +17,64 @@ from regsel_formula.linalg.arrays import (
     lengths,
     upper_factor,
 )
-from regsel_formula.linalg.ftest import FTest
+
+# So many random combinations of any number of vectors tell a row's length along them, to within a small factor.
+_SKETCH = 8
+
+
+class NullSpace(NamedTuple):
+    """The changes to the coefficients that leave the fitted values as they are, in a few numbers a column.
+
+    Attributes:
+        vectors: Such changes, divided by the tolerance for rank. There are none if no column is aliased.
+        metric: Gives a row's length in an orthonormal basis of the fit, which no unit or origin changes.
+    """
+
+    vectors: Floats
+    metric: Floats
+
+    @classmethod
+    def empty(cls, n_columns: int) -> "NullSpace":
+        return cls(np.zeros((n_columns, 0)), np.zeros((n_columns, 0)))
+
+    def estimable(self, rows: Floats) -> Bools:
+        """Which combinations of coefficients do not depend on the choice of the aliased columns."""
+        if not self.vectors.size:
+            return np.ones(len(rows), dtype=bool)
+        return np.asarray(np.abs(rows @ self.vectors).max(axis=1) <= lengths((rows @ self.metric).T))
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A model's columns and response, in an orthonormal basis of the space that it spans.
+    """A model's columns and response, in an orthonormal basis of the space that the columns span.
 
     Attributes:
         r: (rank, columns). Its `kept` columns form an upper triangle; the others are aliased.
-        effects: (rank,), the response in that basis.
+        effects: (rank,), the response in that basis: R's `effects`, or Q'y.
         scale: What each column's rank is judged against.
-        floor: The SSE at and below which the fit is exact to rounding.
+        sse: The sum of squares of the rest of the response.
     """
 
     r: Floats
     effects: Floats
     kept: Bools
     scale: Floats
-    n_rows: int
     sse: float
-    sst: float
-    floor: float
 
     @property
     def rank(self) -> int:
         return len(self.effects)
 
-    @property
-    def df_resid(self) -> int:
-        return self.n_rows - self.rank
-
-    @property
-    def mse(self) -> float:
-        return self.sse / self.df_resid if self.df_resid else np.nan
-
-    @property
-    def is_exact(self) -> bool:
-        return self.sse <= self.floor
-
     @cached_property
     def coef(self) -> Floats:
         """Zero where aliased."""
-        coef = np.zeros(len(self.kept))
-        if self.rank:
-            coef[self.kept] = lapack.dtrtrs(self.r[:, self.kept], self.effects)[0]
-        return coef
+        return self._solve(self.effects)
+
+    def _solve(self, right: Floats) -> Floats:
+        solved = np.zeros((len(self.kept), *right.shape[1:]))
+        if right.size:
+            solved[self.kept] = lapack.dtrtrs(self.r[:, self.kept], right)[0]
+        return solved
 
     @cached_property
     def inverse(self) -> Floats:
@@ -70,56 +83,47 @@ class Solution:
         inverse[self.kept] = invert_upper(self.r[:, self.kept])
         return inverse
 
-    def estimable(self, rows: Floats) -> Bools:
-        """Which combinations of coefficients do not depend on the choice of the aliased columns."""
-        aliased = ~self.kept
-        if not aliased.any():
-            return np.ones(len(rows), dtype=bool)
-        gaps = np.abs(rows[:, aliased] - rows @ self._aliases) / (10 * RANK_TOLERANCE * self.scale[aliased])
-        # Judged against the row's length in the orthonormal basis, which no unit or origin changes.
-        gap = gaps.max(axis=1)
-        fine: Bools = gap <= lengths((rows @ self.inverse[:, :1]).T)
-        fine[~fine] = gap[~fine] <= lengths((rows[~fine] @ self.inverse).T)
-        return fine
-
     @cached_property
-    def _aliases(self) -> Floats:
-        """Each aliased column as a combination of the others."""
-        return self.inverse @ self.r[:, ~self.kept]
+    def null_space(self) -> NullSpace:
+        if self.rank == len(self.kept):
+            return NullSpace.empty(self.rank)
+        aliased = ~self.kept
+        weights = _sketch(len(self.kept) - self.rank) / (10 * RANK_TOLERANCE * self.scale[aliased, None])
+        vectors = -self._solve(self.r[:, aliased] @ weights)
+        vectors[aliased] = weights
+        return NullSpace(vectors, self._solve(_sketch(self.rank)))
 
-    def extra(self, tested: Ints, given: Ints) -> FTest:
-        """The F test of the columns `tested`, added to the columns `given`, against this fit's MSE."""
+    def triangular(self, carried: Floats) -> tuple["Solution", Floats]:
+        """Where `r` has other columns of the same span, the solution made triangular again.
+
+        `carried` has the effects as its first column, and is rotated alike.
+        """
+        width = len(self.kept)
+        rotated, kept = echelon(np.hstack([self.r, carried]), self.scale, width)
+        r, carried = np.hsplit(rotated[: kept.sum()], [width])
+        return Solution(r, carried[:, 0], kept, self.scale, self.sse), carried
+
+    def rotate(self, carried: Floats, tested: Ints, given: Ints) -> tuple[Floats, int]:
+        """The rows of `carried`, which are like `effects`, in the directions that `given` does not span.
+
+        The directions that the columns `tested` add to those given come last; their count is returned too.
+        """
         if self.kept.all() and 2 * len(given) > self.rank:
             # Quicker from the other side: the directions that go when columns are dropped.
             order = np.concatenate([self.others(np.concatenate([given, tested])), tested])
-            rotated = upper_factor(np.column_stack([self.inverse[order].T, self.effects]))
-            gained = rotated[len(order) - len(tested) : len(order), -1]
-        else:
-            order = np.concatenate([given, tested])
-            rotated, kept = echelon(
-                np.column_stack([self.r[:, order], self.effects]), self.scale[order], len(order)
-            )
-            gained = rotated[kept[: len(given)].sum() : kept.sum(), -1]
-        return self.f_test(float(gained @ gained), len(gained))
-
-    def hypothesis(self, rows: Floats, targets: Floats) -> FTest | None:
-        """The F test that rows @ coef equals the targets; None if they contradict each other."""
-        directions, gaps = (rows @ self.inverse).T, rows @ self.coef - targets
-        rotated, kept = echelon(directions, lengths(directions), len(rows))
-        upper = rotated[: kept.sum()]
-        z = gaps[kept] @ invert_upper(upper[:, kept])
-        size = np.abs(z) @ np.abs(upper) + np.abs(targets) + np.abs(rows) @ np.abs(self.coef)
-        if (np.abs(z @ upper - gaps) > RANK_TOLERANCE * size)[~kept].any():
-            return None
-        return self.f_test(float(z @ z), len(z))
+            rotated = upper_factor(np.column_stack([self.inverse[order].T, carried]))
+            return rotated[: len(order), len(order) :], len(tested)
+        order = np.concatenate([given, tested])
+        rotated, kept = echelon(np.column_stack([self.r[:, order], carried]), self.scale[order], len(order))
+        before = int(kept[: len(given)].sum())
+        return rotated[before:, len(order) :][::-1], int(kept.sum()) - before
 
     def others(self, columns: Ints) -> Ints:
         return np.delete(np.arange(len(self.kept)), columns)
 
-    def recoded(self, r: Floats) -> "Solution":
-        """The same fit, with other columns that span the same space."""
-        rotated, kept = echelon(np.column_stack([r, self.effects]), self.scale, r.shape[1])
-        return replace(self, r=rotated[: kept.sum(), :-1], effects=rotated[: kept.sum(), -1], kept=kept)
 
-    def f_test(self, ss: float, df: int) -> FTest:
-        return FTest.of(ss, df, self.sse, self.df_resid, self.floor)
+def _sketch(count: int) -> Floats:
+    """(count, a few): random combinations that about keep a length, or the identity if there are only a few."""
+    if count <= _SKETCH:
+        return np.eye(count)
+    return np.random.default_rng(0).normal(0, _SKETCH**-0.5, (count, _SKETCH))

@@ -148,4 +148,3 @@ CRITERIA = {
     ]
 }
 ALIASES = {"SBC": "BIC"}
-REPORTED = ("SSE", "MSE", "R2", "adjR2", "Cp", "AIC", "AICc", "BIC", "PRESS")

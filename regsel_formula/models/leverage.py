@@ -34,4 +34,5 @@ def robust_variances(
 ) -> Floats:
     """Each weighted row's own variance. A row of leverage 1 has no residual to tell it, so gets the dispersion."""
     has_residual = leverage < 1 - LEVERAGE_TOLERANCE
-    return np.where(has_residual, residuals**2 * ROBUST[kind](leverage * has_residual, n, p), dispersion)
+    own = residuals**2 * ROBUST[kind](leverage * has_residual, n, p)
+    return np.asarray(np.where(has_residual, own, dispersion))

@@ -104,6 +104,10 @@ class Scorer(ABC):
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         """The test of what the larger model adds, as a row of a table."""
 
+    def detached(self) -> "Scorer":
+        """One that can be asked later, even if the user has changed the table by then."""
+        return self
+
     def ranks_lost(self, terms: Collection[int], leaving: Sequence[int]) -> Ints:
         """The rank that this model would lose with each of some of its terms."""
         return self.neighborhood(terms).deviances([(term,) for term in leaving], adding=False)[0]

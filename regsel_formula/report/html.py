@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 from itertools import chain
 
-from regsel_formula.report.outline import Section, Shown
+from regsel_formula.report.outline import PrintedColumn, Section
 
 # A notebook would otherwise typeset a name such as $x$.
 _CLASSES = "regsel tex2jax_ignore mathjax_ignore"
@@ -58,7 +58,7 @@ def _fact(label: str, text: str) -> str:
     return f"<dt>{escape(label)}</dt><dd>{f'<code>{shown}</code>' if label in _CODE_FACTS else shown}</dd>"
 
 
-def _rows(columns: Sequence[Shown]) -> Iterator[str]:
+def _rows(columns: Sequence[PrintedColumn]) -> Iterator[str]:
     cells = []
     for column in columns:
         is_long = max(map(len, column.cells), default=0) > 40

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import Any
 
-from regsel_formula.directives.analysis import Analysis, Grouped
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, RegselWarning
 from regsel_formula.report import html, plots
 from regsel_formula.report.outline import Section
@@ -16,7 +16,7 @@ from regsel_formula.report.plots.panel import Panel
 _PIXELS_PER_INCH = 105
 
 
-def illustrated(outcome: Analysis | Grouped, sections: Iterable[Section], rank: int) -> Iterator[str]:
+def illustrated(outcome: Analysis | GroupedAnalysis, sections: Iterable[Section], rank: int) -> Iterator[str]:
     waiting: dict[str, list[Any]] = defaultdict(list)
     try:
         plots.require_matplotlib()

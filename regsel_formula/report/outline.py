@@ -1,23 +1,24 @@
 """An analysis as a sequence of sections of plain strings, which the text and the HTML then lay out."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from regsel_formula.directives.analysis import Analysis, Columns, Finding, Grouped
+from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis, ResultTable
 from regsel_formula.errors import counted, listed
 from regsel_formula.language.syntax import printable
 
 _MOST_GROUPS_IN_FULL = 12
-_MOST_SUMMANDS = 8
+_LONGEST_SUM = 120  # characters of a hypothesis or a combination
 _DECIMALS = {"t": 2, "F": 2, "R2": 4, "adjR2": 4, "Cp": 2, "AIC": 2, "AICc": 2, "BIC": 2, "EBIC": 2}
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class PrintedColumn:
     """A column, ready to print."""
 
     heading: str
@@ -27,93 +28,91 @@ class Shown:
 
 @dataclass(frozen=True, slots=True)
 class Section:
-    """Attributes:
-    facts: Labelled lines, above any table.
-    kind: That of its Finding, or "heading", "model", "criteria" or "warnings".
+    """One part of a summary: a title, labelled lines, a table and remarks, any of which may be absent.
+
+    Attributes:
+        facts: The labelled lines.
+        kind: That of its ResultTable, or "heading", "model", "criteria" or "warnings".
     """
 
     kind: str
     title: str = ""
     facts: Sequence[tuple[str, str]] = ()
-    table: Sequence[Shown] = ()
+    table: Sequence[PrintedColumn] = ()
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
 
 def outline(analysis: Analysis) -> Iterator[Section]:
-    model = analysis.model
+    estimate = analysis.estimate
     yield Section("heading", facts=list(_heading(analysis)), notes=analysis.design_notes)
-    yield from (finding_section(finding) for finding in analysis.findings if finding.early)
-    has_chosen = any(finding.early for finding in analysis.findings)
-    coefficients = show({"": model.blueprint.layout.names, **model.coef_table})
+    yield from (table_section(table) for table in analysis.tables if table.early)
+    has_chosen = any(table.early for table in analysis.tables)
+    coefficients = show({"": estimate.layout.names, **estimate.coef_table})
     yield Section(
         "model", f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}", table=coefficients
     )
     criteria = show({name: [value] for name, value in analysis.criteria.items()})
     yield Section("criteria", table=criteria, notes=analysis.notes, warnings=analysis.warnings)
-    yield from (finding_section(finding) for finding in analysis.findings if not finding.early)
+    yield from (table_section(table) for table in analysis.tables if not table.early)
 
 
-def grouped_outline(grouped: Grouped) -> Iterator[Section]:
+def grouped_outline(grouped: GroupedAnalysis) -> Iterator[Section]:
     yield Section("heading", facts=[("Formula", grouped.source.strip())])
-    yield finding_section(grouped.comparison)
+    yield table_section(grouped.comparison)
     if len(grouped.groups) > _MOST_GROUPS_IN_FULL:
         yield Section(
             "heading",
-            notes=["With so many groups only the comparison is shown. For one group's story, use where()."],
+            notes=["With so many groups only the comparison is shown. For one group's summary, use where()."],
         )
         return
     for level, analysis in grouped.groups.items():
         heading, *rest = outline(analysis)
-        yield Section("group", f"{grouped.by} = {level}", heading.facts[1:], notes=heading.notes)
+        yield Section("group", f"{grouped.by.name} = {level}", heading.facts[1:], notes=heading.notes)
         yield from rest
 
 
-def finding_section(finding: Finding) -> Section:
-    stored = len(next(iter(finding.table.values()), ()))
-    shown, total = min(finding.facts.get("shown", stored), stored), finding.facts.get("rows", stored)
-    table = {name: values[:shown] for name, values in finding.table.items()}
-    if finding.kind == "subsets":
-        marks = ["*" if row == finding.facts["winner"] else "" for row in range(shown)]
-        table = {
-            "": marks,
-            **{name: values for name, values in table.items() if name != "terms"},
-            "terms": table["terms"],
-        }
+def table_section(table: ResultTable) -> Section:
+    stored = len(next(iter(table.columns.values()), ()))
+    shown, total = min(table.facts.get("shown", stored), stored), table.facts.get("rows", stored)
+    columns = {name: values[:shown] for name, values in table.columns.items()}
+    if table.kind == "subsets":
+        marks, terms = ["*" * (row == table.facts["winner"]) for row in range(shown)], columns.pop("terms")
+        columns = {"": marks, **columns, "terms": terms}
     rest = f"The first {shown:,} of {total:,} rows."
-    if shown < total and "share" in table and not finding.table["share"][shown]:
+    if shown < total and "share" in columns and not table.columns["share"][shown]:
         rest = f"The other {counted(total - shown, 'term')} never came in."
-    notes = [rest, *finding.notes] if shown < total else finding.notes
-    return Section(finding.kind, finding.title, (), show(table) if shown else (), notes, finding.warnings)
+    notes = [rest, *table.notes] if shown < total else table.notes
+    return Section(table.kind, table.title, (), show(columns) if shown else (), notes, table.warnings)
 
 
 def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
-    tally, candidates = analysis.tally, analysis.candidates
+    counts, candidates = analysis.counts, analysis.candidates
     yield "Formula", analysis.source.strip()
-    used = f"{analysis.model.fit.n_rows:,} used"
-    yield "Rows", f"{used} of {tally.read:,}; {'; '.join(tally.losses)}" if tally.losses else used
+    used = f"{analysis.estimate.n:,} used"
+    yield "Rows", f"{used} of {counts.read:,}; {'; '.join(counts.losses)}" if counts.losses else used
     yield (
         "Candidates",
         counted(len(candidates), "term") + (f": {listed(candidates, 20)}" if candidates else ""),
     )
-    if centers := analysis.model.blueprint.centers:
+    if centers := analysis.estimate.encoder.centers:
         yield "Centers", listed([f"{name} = {center:.6g}" for name, center in centers.items()], 20)
 
 
-def show(table: Columns) -> list[Shown]:
+def show(table: Columns) -> list[PrintedColumn]:
     return [
         _column(name, values.tolist() if isinstance(values, np.ndarray) else values)
         for name, values in table.items()
     ]
 
 
-def _column(name: str, values: Sequence[Any]) -> Shown:
+def _column(name: str, values: Sequence[Any]) -> PrintedColumn:
     if any(isinstance(value, (str, tuple, bool)) for value in values):
-        return Shown(printable(name), [printable(_words(name, value)) for value in values], False)
+        return PrintedColumn(printable(name), [printable(_words(name, value)) for value in values], False)
     if all(isinstance(value, int) for value in values):
-        return Shown(printable(name), [str(value) for value in values], True)
+        return PrintedColumn(printable(name), [str(value) for value in values], True)
     style = _style(name, [abs(value) for value in values if value and math.isfinite(value)])
-    return Shown(printable(name), [_number(name, value, style) for value in values], True)
+    return PrintedColumn(printable(name), [_number(name, value, style) for value in values], True)
 
 
 def _words(name: str, value: Any) -> str:
@@ -121,10 +120,8 @@ def _words(name: str, value: Any) -> str:
         return " + ".join(value) or "1"
     if name == "chosen" and isinstance(value, bool):
         return "yes" * value
-    if name == "hypothesis" and len(terms := value.split(" = ")) > _MOST_SUMMANDS:
-        return f"{terms[0]} = {terms[1]} = ... = 0 ({len(terms) - 1} terms)"
-    if name == "combination" and len(parts := value.split(" + ")) > _MOST_SUMMANDS:
-        return " + ".join([*parts[: _MOST_SUMMANDS - 1], "..."])
+    if name in ("hypothesis", "combination"):
+        return textwrap.shorten(value, _LONGEST_SUM, placeholder=" ...", break_on_hyphens=False)
     return str(value)
 
 

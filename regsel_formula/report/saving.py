@@ -11,29 +11,34 @@ from typing import Any
 
 import numpy as np
 
-from regsel_formula.design.rows import Tally
-from regsel_formula.directives.analysis import Analysis, Finding, Grouped
+from regsel_formula.design.batch import RowCounts
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.errors import DataError
 from regsel_formula.report.abridging import abridged
-from regsel_formula.report.saved_model import model_from_dict, model_to_dict, variable_from_text
+from regsel_formula.report.migrations import MIGRATIONS
+from regsel_formula.report.saved_model import (
+    estimate_from_dict,
+    estimate_to_dict,
+    number_from_json,
+    variable_from_text,
+)
 from regsel_formula.tables.model import plain_level
 
-FORMAT, VERSION = "regsel-formula", 1
+FORMAT, VERSION = "regsel-formula", 2
 _ROW_COUNTS = ("read", "by_where", "missing", "zero_weight")
-_CRITERIA = ("SSE", "MSE", "R2", "adjR2", "Cp", "AIC", "AICc", "BIC", "PRESS")
 _CURE = "Name a file that save() or --save wrote, or fit and save the model again."
 
-# Findings alone are a Validation or a Stability, which only a pickle holds.
-Outcome = Analysis | Grouped | Sequence[Finding]
+# Tables alone are a Validation or a Stability, which only a pickle holds.
+Outcome = Analysis | GroupedAnalysis | Sequence[ResultTable]
 
 
 def to_dict(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, Analysis):
         body = strict(_analysis_to_dict(outcome))
-    elif isinstance(outcome, Grouped):
+    elif isinstance(outcome, GroupedAnalysis):
         body = strict(_grouped_to_dict(outcome))
     else:
-        body = strict({"findings": [_finding_to_dict(finding) for finding in outcome]})
+        body = strict({"findings": [_table_to_dict(table) for table in outcome]})
     return {"format": FORMAT, "format_version": VERSION, **body, "checksum": _checksum(body)}
 
 
@@ -43,7 +48,7 @@ def to_json(document: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def read(path: str | os.PathLike[str]) -> Analysis | Grouped:
+def read(path: str | os.PathLike[str]) -> Analysis | GroupedAnalysis:
     try:
         document = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -70,12 +75,14 @@ def from_dict(document: Any, name: str) -> Outcome:
     # "run" is where a config run records its circumstances.
     body = {k: v for k, v in document.items() if k not in ("format", "format_version", "checksum", "run")}
     try:
-        if version == VERSION and document.get("checksum") == _checksum(body):
+        if version in (*MIGRATIONS, VERSION) and document.get("checksum") == _checksum(body):
+            for earlier in range(int(document["format_version"]), VERSION):
+                body = MIGRATIONS[earlier](body)
             if "groups" in body:
                 return _grouped_from_dict(body)
             if "model" in body:
                 return _analysis_from_dict(body)
-            return [_finding_from_dict(finding) for finding in body["findings"]]
+            return [_table_from_dict(table) for table in body["findings"]]
         fault = "it does not match its checksum"
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         fault = repr(error)
@@ -97,20 +104,16 @@ def strict(value: Any) -> Any:
     return value
 
 
-def _number(value: Any) -> float:
-    return math.nan if value is None else float(value)  # float() reads "Infinity"
-
-
 def _fact(value: Any) -> Any:
     if value is None or value in ("Infinity", "-Infinity"):
-        return _number(value)
+        return number_from_json(value)
     return plain_level(value)  # a count, even if some tool wrote it as 3.0
 
 
 _READ_CELL: dict[str, Callable[[Any], Any]] = {
     "label": lambda value: tuple(value) if isinstance(value, list) else value,
     "integer": int,
-    "number": _number,
+    "number": number_from_json,
 }
 
 
@@ -133,57 +136,61 @@ def _canonical(value: Any) -> Any:
 
 
 def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
-    model = analysis.model
-    names, validations = model.blueprint.layout.names, analysis.found("validation")
+    estimate = analysis.estimate
+    names, validations = estimate.layout.names, analysis.tables_of("validation")
     return {
         "formula": analysis.formula,
         "terms": analysis.terms,
-        "coef": dict(zip(names, model.coef, strict=True)),
+        "coef": dict(zip(names, estimate.coef, strict=True)),
         "criteria": dict(analysis.criteria),
         "coef_table": {
-            column: dict(zip(names, values, strict=True)) for column, values in model.coef_table.items()
+            column: dict(zip(names, values, strict=True)) for column, values in estimate.coef_table.items()
         },
-        "raw_coef": model.raw_coef,
-        "centers": dict(model.blueprint.centers),
+        "raw_coef": estimate.raw_coef,
+        "centers": dict(estimate.encoder.centers),
         "validation": dict(validations[-1].facts) if validations else None,
         "source": analysis.source,
         "candidates": analysis.candidates,
-        "rows": {key: getattr(analysis.tally, key) for key in (*_ROW_COUNTS, "missing_in")},
-        "weights": analysis.weight and analysis.weight.text,
+        "rows": {key: getattr(analysis.counts, key) for key in (*_ROW_COUNTS, "missing_in")},
+        "weights": estimate.encoder.weight and estimate.encoder.weight.text,
         "where": [condition.text for condition in analysis.conditions],
-        "robust": analysis.robust,
+        "robust": estimate.covariance.robust,
         "design_notes": analysis.design_notes,
         "notes": analysis.notes,
         "warnings": analysis.warnings,
-        "findings": [_finding_to_dict(finding) for finding in abridged(analysis).findings],
-        "model": model_to_dict(model),
+        "findings": [_table_to_dict(table) for table in abridged(analysis).tables],
+        "model": estimate_to_dict(estimate),
     }
 
 
 def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
     rows, criteria = saved["rows"], saved["criteria"]
+    estimate = estimate_from_dict(saved["model"], saved["weights"], saved["robust"])
     missing_in = {column: int(count) for column, count in rows["missing_in"].items()}
     return Analysis(
         **{
             key: saved[key]
-            for key in ("source", "formula", "candidates", "robust", "design_notes", "notes", "warnings")
+            for key in ("source", "formula", "candidates", "design_notes", "notes", "warnings")
         },
-        tally=Tally(**{key: int(rows[key]) for key in _ROW_COUNTS}, missing_in=missing_in),
-        weight=saved["weights"] and variable_from_text(saved["weights"]),
+        counts=RowCounts(**{key: int(rows[key]) for key in _ROW_COUNTS}, missing_in=missing_in),
         conditions=[variable_from_text(text) for text in saved["where"]],
-        model=model_from_dict(saved["model"], saved["centers"]),
+        estimate=estimate,
         criteria={name: int(criteria[name]) for name in ("n", "p")}
-        | {name: _number(criteria[name]) for name in (*_CRITERIA, *criteria) if name not in ("n", "p")},
-        findings=[_finding_from_dict(finding) for finding in saved["findings"]],
+        | {
+            name: number_from_json(criteria[name])
+            for name in (*estimate.family.criteria, *criteria)
+            if name not in ("n", "p")
+        },
+        tables=[_table_from_dict(table) for table in saved["findings"]],
     )
 
 
-def _finding_to_dict(finding: Finding) -> dict[str, Any]:
-    columns = [_column_to_dict(name, values) for name, values in finding.whole_table().items()]
-    return {key: getattr(finding, key) for key in ("kind", "title", "notes", "warnings", "early")} | {
-        "facts": dict(finding.facts),
+def _table_to_dict(table: ResultTable) -> dict[str, Any]:
+    columns = [_column_to_dict(name, values) for name, values in table.in_full().items()]
+    return {key: getattr(table, key) for key in ("kind", "title", "notes", "warnings", "early")} | {
+        "facts": dict(table.facts),
         "columns": columns,
-        "models": {name: _analysis_to_dict(analysis) for name, analysis in finding.models.items()},
+        "models": {name: _analysis_to_dict(analysis) for name, analysis in table.models.items()},
     }
 
 
@@ -198,21 +205,22 @@ def _column_to_dict(name: str, values: Any) -> dict[str, Any]:
     }
 
 
-def _finding_from_dict(saved: dict[str, Any]) -> Finding:
-    table = {each["name"]: list(map(_READ_CELL[each["type"]], each["values"])) for each in saved["columns"]}
-    return Finding(
+def _table_from_dict(saved: dict[str, Any]) -> ResultTable:
+    columns = {each["name"]: list(map(_READ_CELL[each["type"]], each["values"])) for each in saved["columns"]}
+    return ResultTable(
         **{key: saved[key] for key in ("kind", "title", "notes", "warnings", "early")},
-        table=table,
+        columns=columns,
         facts={name: _fact(value) for name, value in saved["facts"].items()},
         models={name: _analysis_from_dict(model) for name, model in saved["models"].items()},
     )
 
 
-def _grouped_to_dict(grouped: Grouped) -> dict[str, Any]:
+def _grouped_to_dict(grouped: GroupedAnalysis) -> dict[str, Any]:
     return {
         "source": grouped.source,
-        "by": grouped.by,
-        "comparison": _finding_to_dict(grouped.comparison),
+        "by": grouped.by.name,
+        "by_text": grouped.by.text,
+        "comparison": _table_to_dict(grouped.comparison),
         "skipped": [{"level": level, "reason": reason} for level, reason in grouped.skipped.items()],
         "groups": [
             {"level": level, **_analysis_to_dict(analysis)} for level, analysis in grouped.groups.items()
@@ -220,7 +228,13 @@ def _grouped_to_dict(grouped: Grouped) -> dict[str, Any]:
     }
 
 
-def _grouped_from_dict(saved: dict[str, Any]) -> Grouped:
+def _grouped_from_dict(saved: dict[str, Any]) -> GroupedAnalysis:
     groups = {plain_level(group["level"]): _analysis_from_dict(group) for group in saved["groups"]}
     skipped = {plain_level(group["level"]): group["reason"] for group in saved["skipped"]}
-    return Grouped(saved["source"], saved["by"], groups, skipped, _finding_from_dict(saved["comparison"]))
+    return GroupedAnalysis(
+        saved["source"],
+        variable_from_text(saved["by_text"]),
+        groups,
+        skipped,
+        _table_from_dict(saved["comparison"]),
+    )

@@ -9,20 +9,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from regsel_formula.directives.analysis import Analysis, Columns, Grouped
+from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis
 from regsel_formula.report.abridging import abridged
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
-def tables_of(outcome: Analysis | Grouped) -> dict[str, list[list[Any]]]:
+def tables_of(outcome: Analysis | GroupedAnalysis) -> dict[str, list[list[Any]]]:
     """Each table's rows, the headings first. Those of groups are stacked, with the level in front."""
     if isinstance(outcome, Analysis):
         return {name: _rows(table) for name, table in _tables(outcome).items()}
-    stacked = {"comparison": _rows(outcome.comparison.table)}
+    stacked = {"comparison": _rows(outcome.comparison.columns)}
     for level, analysis in outcome.groups.items():
         for name, (headings, *rows) in tables_of(analysis).items():
-            stacked.setdefault(name, [[outcome.by, *headings]]).extend([level, *row] for row in rows)
+            stacked.setdefault(name, [[outcome.by.name, *headings]]).extend([level, *row] for row in rows)
     return stacked
 
 
@@ -43,11 +43,11 @@ def write_numbers(stream: TextIO, parts: Iterable[pd.DataFrame]) -> None:
 
 
 def _tables(analysis: Analysis) -> dict[str, Columns]:
-    model = analysis.model
+    estimate = analysis.estimate
     return {
-        "coefficients": {"coefficient": model.blueprint.layout.names, **model.coef_table},
+        "coefficients": {"coefficient": estimate.layout.names, **estimate.coef_table},
         "criteria": {name: [value] for name, value in analysis.criteria.items()},
-        **{name: finding.whole_table() for name, finding in abridged(analysis).named_findings.items()},
+        **{name: table.in_full() for name, table in abridged(analysis).named_tables.items()},
     }
 
 

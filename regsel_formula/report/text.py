@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from regsel_formula.language.syntax import printable, width
-from regsel_formula.report.outline import Section, Shown
+from regsel_formula.report.outline import PrintedColumn, Section
 
 _WIDTH = 100
 
@@ -41,7 +41,7 @@ def _wrapped(text: str, first: str, rest: str) -> list[str]:
     )
 
 
-def _table(columns: Sequence[Shown]) -> Iterator[str]:
+def _table(columns: Sequence[PrintedColumn]) -> Iterator[str]:
     padded = []
     for column in columns:
         cells = [column.heading, *column.cells]

@@ -6,18 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from regsel_formula.directives.analysis import Grouped
+from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.errors import listed
+from regsel_formula.models.prediction import PredictionOptions
 from regsel_formula.report.outline import Section, grouped_outline
 from regsel_formula.result.boundary import frame, joined, read_table
 from regsel_formula.result.routing import predict_by_group
 from regsel_formula.result.single import Result
-from regsel_formula.result.story import WholeStory
+from regsel_formula.result.story import Savable
 from regsel_formula.tables.model import Level, Table
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class GroupResults(WholeStory, Mapping[Level, Result]):
+class GroupResults(Savable, Mapping[Level, Result]):
     """What a formula with `by` gives: a mapping from each level to its Result.
 
     >>> groups = rs.fit("y ~ x1 | by(x2 > 50)", cement)
@@ -25,7 +26,7 @@ class GroupResults(WholeStory, Mapping[Level, Result]):
     ([False, True], 7)
     """
 
-    _outcome: Grouped
+    _outcome: GroupedAnalysis
 
     def _sections(self) -> Iterable[Section]:
         return grouped_outline(self._outcome)
@@ -49,7 +50,7 @@ class GroupResults(WholeStory, Mapping[Level, Result]):
     @property
     def comparison(self) -> pd.DataFrame:
         """One row for each group: its size, fit and coefficients."""
-        table = frame(self._outcome.comparison.table)
+        table = frame(self._outcome.comparison.columns)
         return table.set_index(table.columns[0])
 
     @property
@@ -72,9 +73,9 @@ class GroupResults(WholeStory, Mapping[Level, Result]):
         >>> groups.predict({"x2": [30, 70]}).round(1).tolist()
         [85.4, 104.0]
         """
-        return joined(self._predictions(read_table(data, options), interval, level, unseen))
+        return joined(
+            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen))
+        )
 
-    def _predictions(
-        self, table: Table, interval: str | None, level: float, unseen: str
-    ) -> Iterator[pd.DataFrame]:
-        return predict_by_group(self._outcome, table, interval, level, unseen)
+    def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
+        return predict_by_group(self._outcome, table, options)

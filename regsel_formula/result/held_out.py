@@ -2,40 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from regsel_formula.directives.analysis import Finding
-from regsel_formula.report.outline import Section, finding_section
+from regsel_formula.directives.analysis import ResultTable
+from regsel_formula.report.outline import Section, table_section
 from regsel_formula.result.boundary import frame
-from regsel_formula.result.story import Story
-
-if TYPE_CHECKING:
-    from regsel_formula.result.single import Result
+from regsel_formula.result.story import Printable
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _Findings(Story):
-    _outcome: Sequence[Finding]
+class Tables(Printable):
+    """A result that is some tables, and no model."""
+
+    _outcome: Sequence[ResultTable]
 
     def _sections(self) -> Iterable[Section]:
-        return map(finding_section, self._outcome)
+        return map(table_section, self._outcome)
 
     def _shares(self, kind: str) -> pd.Series | None:
-        tables = (finding.table for finding in self._outcome if finding.kind == kind)
+        tables = (table.columns for table in self._outcome if table.kind == kind)
         return next(
             (pd.Series(table["share"], table["term"], name="share", dtype=float) for table in tables), None
         )
 
 
-class Validation(_Findings):
-    """How well a model predicts rows that had no part in choosing or fitting it.
-
-    >>> validation = rs.fit("y ~ . | select(BIC) | validate(folds=5)", cement).validation
-    >>> validation.mspr < validation.mspr_null
-    True
-    """
+class HeldOutScores(Tables):
+    """The figures of a Validation."""
 
     __slots__ = ()
 
@@ -69,24 +62,8 @@ class Validation(_Findings):
         """The share of the folds that chose each term; None without folds or a search."""
         return self._shares("fold_terms")
 
-    @property
-    def model(self) -> "Result | None":
-        """For a single split, the result on the training rows."""
-        return self._model("model")
 
-    @property
-    def refit(self) -> "Result | None":
-        """For a single split, the same terms fitted to the held-out rows: its p-values allow for the search."""
-        return self._model("refit")
-
-    def _model(self, name: str) -> "Result | None":
-        from regsel_formula.result.single import Result  # which in turn holds a Validation
-
-        models = self._outcome[0].models
-        return Result(models[name]) if models else None
-
-
-class Stability(_Findings):
+class Stability(Tables):
     """How often each term and each model is chosen on bootstrap samples.
 
     >>> stability = rs.fit("y ~ x1 + x2 | select(BIC) | stability(reps=20)", cement).stability
@@ -104,4 +81,4 @@ class Stability(_Findings):
     @property
     def models(self) -> pd.DataFrame:
         """Each model's `terms` and `share`, the most frequent first."""
-        return frame(self._outcome[1].table)
+        return frame(self._outcome[1].columns)

@@ -1,84 +1,55 @@
 """Predicting for a formula with `by`: each row goes to its own group's model, in one pass."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from regsel_formula.design.evaluate import recode
-from regsel_formula.design.predict import predict, request_for
-from regsel_formula.design.recipe import factor_columns, require_columns
-from regsel_formula.design.rows import Frame, frames_of
-from regsel_formula.directives import runner
-from regsel_formula.directives.analysis import Grouped
-from regsel_formula.errors import DataError, suggest
-from regsel_formula.language.variables import Variable
-from regsel_formula.tables.memory import MemoryScan
-from regsel_formula.tables.model import Chunk, Labels, Request, Scan, Table, level_text
-
-
-@dataclass(frozen=True)
-class _Part(Table):
-    """Rows that have already been read."""
-
-    frame: Frame
-    where_is: Callable[[Any], str]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.frame.columns)
-
-    def scan(self, request: Request) -> Scan:
-        return MemoryScan(Chunk(0, self.frame.index, self.frame.columns), self.where_is)
+from regsel_formula.design.batch import Batch, RowError
+from regsel_formula.design.evaluate import UNSEEN, recode
+from regsel_formula.design.new_rows import scan_inputs
+from regsel_formula.design.partition import split_by
+from regsel_formula.directives.analysis import GroupedAnalysis
+from regsel_formula.errors import suggest
+from regsel_formula.models.prediction import PredictionOptions, Predictions, predict_batch, predict_scan
+from regsel_formula.tables.model import Table, level_text
 
 
 def predict_by_group(
-    grouped: Grouped, table: Table, interval: str | None, level: float, unseen: str
+    grouped: GroupedAnalysis, table: Table, options: PredictionOptions
 ) -> Iterator[pd.DataFrame]:
-    by = replace(runner.parse(grouped.source).named("by")[0]["column"], as_factor=True)
-    models = [analysis.model for analysis in grouped.groups.values()]
+    estimates = [analysis.estimate for analysis in grouped.groups.values()]
     positions = {level_text(group): at for at, group in enumerate(grouped.groups)}
-    scan = table.scan(_request(grouped, by, table))
 
-    def predicted(group: int, frame: Frame) -> pd.DataFrame:
-        (rows,) = predict(models[group], _Part(frame, scan.where_is), interval, level, unseen)
-        return rows
+    def of_batch(batch: Batch) -> Predictions:
+        labels = batch.evaluator({}).labels(grouped.by)
+        codes, not_estimable = recode(labels, positions), 0
+        if options.unseen == "error" and (codes == UNSEEN).any():
+            row = int(np.argmax(codes == UNSEEN))
+            raise _no_model(grouped, level_text(labels.levels[labels.codes[row]]), batch.index[row])
+        columns = {name: np.full(len(batch), np.nan) for name in options.columns}
+        for group, rows in split_by(codes).items():
+            own, count = predict_batch(estimates[group], options, batch.take(rows))
+            not_estimable += count
+            for name, values in own.items():
+                columns[name][rows] = values
+        return columns, not_estimable
 
-    for frame in (frame for chunk in scan.chunks() for frame in frames_of(chunk)):
-        names = predicted(0, frame.take(slice(0))).columns  # which also checks the options
-        labels = frame.evaluator({}).value(by)
-        codes, values = recode(labels, positions), np.full((len(frame), len(names)), np.nan)
-        if unseen == "error" and (codes == -2).any():
-            row = int(np.argmax(codes == -2))
-            assert isinstance(labels, Labels)
-            raise _no_model(
-                grouped, level_text(labels.levels[labels.codes[row]]), scan.where_is(frame.index[row])
-            )
-        for group, rows in pd.Series(codes).groupby(codes).indices.items():
-            if group >= 0:
-                values[rows] = predicted(group, frame.take(rows))
-        yield pd.DataFrame(values, frame.index, names)
-
-
-def _request(grouped: Grouped, by: Variable, table: Table) -> Request:
-    blueprints = [analysis.model.blueprint for analysis in grouped.groups.values()]
-    inputs = [by, *{v.name: v for blueprint in blueprints for v in blueprint.inputs}.values()]
-    require_columns(inputs, table.names)
-    return request_for(
-        inputs, frozenset(factor_columns([by])).union(*(b.factor_columns for b in blueprints)), table
+    encoders = [estimate.encoder for estimate in estimates]
+    return predict_scan(
+        scan_inputs(table, encoders, [replace(grouped.by, as_factor=True)]),
+        of_batch,
+        encoders[0].layout.width,
     )
 
 
-def _no_model(grouped: Grouped, level: str, place: str) -> DataError:
+def _no_model(grouped: GroupedAnalysis, level: str, row: object) -> RowError:
     is_skipped = level in map(level_text, grouped.skipped)
     cure = (
         "That group could not be fitted."
         if is_skipped
         else suggest(level, map(level_text, grouped.groups), "groups")
     )
-    return DataError(
-        f'{grouped.by} has the level "{level}", for which there is no model, in {place}. '
-        f'{cure} To get NaN for such rows, give unseen="nan".'
-    )
+    cause = f'{grouped.by.name} has the level "{level}", for which there is no model, in'
+    return RowError(cause, row, f'{cure} To get NaN for such rows, give unseen="nan".')

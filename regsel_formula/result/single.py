@@ -5,23 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from formulaic import ModelSpec
 
-from regsel_formula.design.predict import predict
-from regsel_formula.design.residuals import Residuals
-from regsel_formula.directives import anova, diagnostics, effects, lack_of_fit, new_data, test
+from regsel_formula.design.materializer import design_matrix, public_spec
+from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.select_tables import STEP_COLUMNS
 from regsel_formula.errors import ModelError, RegselError
+from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
+from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
+from regsel_formula.models.prediction import PredictionOptions, predict
+from regsel_formula.models.residuals import Residuals
 from regsel_formula.report.outline import Section, outline
 from regsel_formula.result.boundary import frame, joined, labels, numbers, read_table, row, warn
-from regsel_formula.result.held_out import Stability, Validation
-from regsel_formula.result.story import WholeStory
+from regsel_formula.result.held_out import HeldOutScores, Stability
+from regsel_formula.result.story import Savable
 from regsel_formula.tables.model import Table
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Result(WholeStory):
+class Result(Savable):
     """A chosen and fitted model, and the record of how it was chosen.
 
     >>> result = rs.fit("y ~ (x1+x2+x3)^2 | select(Cp, method=backward)", cement)
@@ -52,24 +56,43 @@ class Result(WholeStory):
     @property
     def centers(self) -> dict[str, float]:
         """The center of each centered variable among the candidates."""
-        return dict(self._outcome.model.blueprint.centers)
+        return dict(self._outcome.estimate.encoder.centers)
 
     @property
     def coef(self) -> pd.Series:
         """The coefficients, of centered variables where there are centers. NaN where aliased."""
-        model = self._outcome.model
-        return pd.Series(model.coef, labels(model.blueprint.layout.names), name="estimate", copy=True)
+        estimate = self._outcome.estimate
+        return pd.Series(estimate.coef, labels(estimate.layout.names), name="estimate", copy=True)
 
     @property
     def raw_coef(self) -> pd.Series:
         """The same surface, multiplied out in the data's own units."""
-        return pd.Series(self._outcome.model.raw_coef, name="estimate", dtype=float)
+        return pd.Series(self._outcome.estimate.raw_coef, name="estimate", dtype=float)
 
     @property
     def coef_table(self) -> pd.DataFrame:
         """Each coefficient's `estimate`, `se`, `t`, `p_value`, and 95% limits `lower` and `upper`."""
-        model = self._outcome.model
-        return numbers(model.coef_table, labels(model.blueprint.layout.names))
+        estimate = self._outcome.estimate
+        return numbers(estimate.coef_table, labels(estimate.layout.names))
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients; under `robust`, the robust one."""
+        estimate = self._outcome.estimate
+        return pd.DataFrame(estimate.vcov, labels(estimate.layout.names), labels(estimate.layout.names))
+
+    @property
+    def model_spec(self) -> ModelSpec:
+        """The final model's formulaic ModelSpec. Its `get_model_matrix` encodes raw rows."""
+        return public_spec(self._outcome.estimate.encoder)
+
+    def design_matrix(self, data: object, **options: Any) -> pd.DataFrame:
+        """The columns that `coef` multiplies, for any rows. A row with a missing input is NaN.
+
+        >>> rs.fit("y ~ x1^2", cement).design_matrix({"x1": [10]}).round(2).to_dict("records")
+        [{'Intercept': 1.0, 'x1': 2.54, 'x1^2': 6.44}]
+        """
+        return design_matrix(self._outcome.estimate.encoder, read_table(data, options))
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -79,13 +102,13 @@ class Result(WholeStory):
     @property
     def fitted(self) -> pd.Series:
         """The fitted values, on the index of the rows used."""
-        rows = self._rows("fitted").whole
+        rows = self._rows("fitted").table
         return pd.Series(rows.fitted, rows.index, name="fitted", copy=True)
 
     @property
     def residuals(self) -> pd.Series:
         """Observed less fitted, unweighted, on the index of the rows used."""
-        rows = self._rows("residuals").whole
+        rows = self._rows("residuals").table
         return pd.Series(rows.residuals, rows.index, name="residuals", copy=True)
 
     @property
@@ -96,36 +119,36 @@ class Result(WholeStory):
     @property
     def subsets(self) -> pd.DataFrame:
         """The models that the last exact search listed: `terms`, and every criterion."""
-        found = self._outcome.found("subsets")
-        return frame(found[-1].whole_table() if found else {"terms": []})
+        found = self._outcome.tables_of("subsets")
+        return frame(found[-1].in_full() if found else {"terms": []})
 
     @property
     def proven(self) -> bool | None:
         """Whether the exact search finished in time; None if there was none."""
-        found = self._outcome.found("subsets")
-        return all(finding.facts["proven"] for finding in found) if found else None
+        found = self._outcome.tables_of("subsets")
+        return all(table.facts["proven"] for table in found) if found else None
 
     @property
     def tests(self) -> pd.DataFrame:
         """The F tests that `test`, `order` and `lack_of_fit` made."""
-        return self._stacked("tests", test.TEST_COLUMNS)
+        return self._stacked("tests", hypotheses.TEST_COLUMNS)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table that the formula's directives made, by kind; a second of one kind is `kind_2`."""
-        return {name: frame(finding.whole_table()) for name, finding in self._outcome.named_findings.items()}
+        return {name: frame(table.in_full()) for name, table in self._outcome.named_tables.items()}
 
     @property
-    def validation(self) -> Validation | None:
+    def validation(self) -> "Validation | None":
         """What the `validate` directive found, or the validation file of a command; otherwise None."""
-        found = self._outcome.found("validation", "refit", "fold_terms")
-        starts = [at for at, finding in enumerate(found) if finding.kind == "validation"]
+        found = self._outcome.tables_of("validation", "refit", "fold_terms")
+        starts = [at for at, table in enumerate(found) if table.kind == "validation"]
         return Validation(found[starts[-1] :]) if starts else None
 
     @property
     def stability(self) -> Stability | None:
         """What the `stability` directive found; None without one."""
-        found = self._outcome.found("stability_terms", "stability_models")
+        found = self._outcome.tables_of("stability_terms", "stability_models")
         return Stability(found) if found else None
 
     def test(self, hypothesis: str) -> pd.Series:
@@ -136,7 +159,9 @@ class Result(WholeStory):
         (2, 1)
         """
         return row(
-            test.test(self._outcome.model, [test.read_item(node) for node in parse_arguments(hypothesis)])
+            hypotheses.test(
+                self._outcome.estimate, [read_hypothesis(node) for node in parse_arguments(hypothesis)]
+            )
         )
 
     def lack_of_fit(self) -> pd.Series:
@@ -153,9 +178,9 @@ class Result(WholeStory):
         >>> rs.fit("y ~ x1 + x2", cement).anova().SS.round(1).to_dict()
         {'x1': 1450.1, 'x2': 1207.8, 'Residuals': 57.9}
         """
-        if type not in tuple(anova.KINDS):
+        if type not in tuple(anova.TYPES):
             raise RegselError(f"There is no anova of type {type!r}. Give 1, 2 or 3.")
-        table = dict(anova.anova(self._outcome.model, type))
+        table = dict(anova.anova(self._outcome.estimate, type))
         return pd.DataFrame(index=pd.Index(table.pop("term"), name="term"), data=table)
 
     def means(self, *columns: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
@@ -164,7 +189,7 @@ class Result(WholeStory):
         >>> rs.fit("y ~ x1*x2", cement).means("x1", at=[5, 10]).x1.tolist()
         [5, 10]
         """
-        return frame(effects.means(self._outcome.model, [*columns, *_several(by)], at).table)
+        return frame(effects.means(self._outcome.estimate, [*columns, *_several(by)], at).columns)
 
     def slopes(self, column: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
         """The derivative of the response in a column, in its own units, powers and interactions included.
@@ -172,7 +197,7 @@ class Result(WholeStory):
         >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
         'x1 + 40*x1:x2'
         """
-        return frame(effects.slopes(self._outcome.model, column, _several(by), at).table)
+        return frame(effects.slopes(self._outcome.estimate, column, _several(by), at).columns)
 
     def differences(self, column: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
         """Each level's fitted mean less the reference level's.
@@ -181,7 +206,7 @@ class Result(WholeStory):
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return frame(effects.differences(self._outcome.model, column, _several(by), at).table)
+        return frame(effects.differences(self._outcome.estimate, column, _several(by), at).columns)
 
     def influence(self) -> pd.DataFrame:
         """Each row's `leverage`, `studentized` deleted residual and Cook's distance, `cooks`.
@@ -190,7 +215,7 @@ class Result(WholeStory):
         9
         """
         rows = self._rows("influence")
-        return numbers(diagnostics.influence(rows), rows.whole.index)
+        return numbers(diagnostics.influence(rows), rows.table.index)
 
     def vif(self) -> pd.Series:
         """Each term's variance inflation factor, generalized where it has several columns.
@@ -198,7 +223,7 @@ class Result(WholeStory):
         >>> rs.fit("y ~ .", cement).vif().round().tolist()
         [38.0, 254.0, 47.0, 283.0]
         """
-        return pd.Series(diagnostics.vif(self._outcome.model), labels(self.terms), name="VIF", dtype=float)
+        return pd.Series(diagnostics.vif(self._outcome.estimate), labels(self.terms), name="VIF", dtype=float)
 
     def predict(
         self,
@@ -217,22 +242,22 @@ class Result(WholeStory):
         >>> rs.fit("y ~ x1 + x2", cement).predict({"x1": [10], "x2": [50]}).round(1).tolist()
         [100.4]
         """
-        return joined(self._predictions(read_table(data, options), interval, level, unseen))
+        return joined(
+            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen))
+        )
 
-    def _predictions(
-        self, table: Table, interval: str | None, level: float, unseen: str
-    ) -> Iterator[pd.DataFrame]:
-        return predict(self._outcome.model, table, interval, level, unseen)
+    def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
+        return predict(self._outcome.estimate, table, options)
 
-    def validate(self, data: object, **options: Any) -> Validation:
+    def validate(self, data: object, **options: Any) -> "Validation":
         """Score the model on newly collected data, and fit its terms to that data alone.
 
         >>> rs.fit("y ~ x1 + x2", cement[:8]).validate(cement[8:]).n
         5
         """
-        findings = new_data.validate_on(self._outcome, read_table(data, options))
-        warn(text for finding in findings for text in finding.warnings)
-        return Validation(findings)
+        tables = new_data.validate_on(self._outcome, read_table(data, options))
+        warn(text for table in tables for text in table.warnings)
+        return Validation(tables)
 
     def _rows(self, wanted: str) -> Residuals:
         if self._outcome.residuals is None:
@@ -242,9 +267,30 @@ class Result(WholeStory):
         return self._outcome.residuals
 
     def _stacked(self, kind: str, columns: Sequence[str]) -> pd.DataFrame:
-        tables = [frame(finding.table) for finding in self._outcome.found(kind)]
+        tables = [frame(table.columns) for table in self._outcome.tables_of(kind)]
         filled = [table for table in tables if len(table)] or tables or [pd.DataFrame(columns=list(columns))]
         return pd.concat(filled, ignore_index=True) if len(filled) > 1 else filled[0]
+
+
+class Validation(HeldOutScores):
+    """How well a model predicts rows that had no part in choosing or fitting it.
+
+    >>> validation = rs.fit("y ~ . | select(BIC) | validate(folds=5)", cement).validation
+    >>> validation.mspr < validation.mspr_null
+    True
+    """
+
+    __slots__ = ()
+
+    @property
+    def model(self) -> Result | None:
+        """For a single split, the result on the training rows."""
+        return Result(models["model"]) if (models := self._outcome[0].models) else None
+
+    @property
+    def refit(self) -> Result | None:
+        """For a single split, the same terms fitted to the held-out rows: its p-values allow for the search."""
+        return Result(models["refit"]) if (models := self._outcome[0].models) else None
 
 
 def _several(names: str | Sequence[str] | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""What all results share: they print, show in a notebook and plot; whole ones also save and report."""
+"""What all results share. Pickles name this module and those of the results, so they cannot be renamed."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Story:
+class Printable:
+    """A result that prints, shows in a notebook, plots and pickles."""
+
     __slots__ = ()
     _outcome: Any
 
@@ -21,7 +23,7 @@ class Story:
         raise NotImplementedError
 
     def summary(self) -> str:
-        """The whole story as text, which is also what printing shows.
+        """The whole analysis as text, which is also what printing shows.
 
         >>> print(rs.fit("y ~ x1 + x2", cement).summary().splitlines()[1])
         Rows        13 used
@@ -62,7 +64,9 @@ def _unpickle(kind: type[Any], document: dict[str, Any]) -> Any:
     return kind(saving.from_dict(document, "The pickle"))
 
 
-class WholeStory(Story):
+class Savable(Printable):
+    """A result with a model, which can also be saved and written as a report."""
+
     __slots__ = ()
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,7 +86,7 @@ class WholeStory(Story):
             stream.write(saving.to_json(self.to_dict()))
 
     def report(self, path: str | os.PathLike[str], title: str = "Regression analysis") -> None:
-        """Write the whole story, with its plots, as one HTML file that needs no other.
+        """Write the summary, with its plots, as one HTML file that needs no other.
 
         >>> rs.fit("y ~ x1 + x2", cement).report("report.html", title="Heat of hardening")
         """

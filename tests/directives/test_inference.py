@@ -140,7 +140,11 @@ def test_robust_errors_are_statsmodels(kind):
     )
     slope = result.slopes("x", at={"z": 2})
     assert slope.se[0] == pytest.approx(theirs.t_test([0, 1, 0, 0, 2, 0]).sd.item())
-    assert "F tests stay classical" in result.summary()
+    assert pytest.approx(theirs.f_test(np.eye(6)[4:]).fvalue) == result.test("x:z, z:h").F
+    assert result.test("x == 2*z + 1").p_value == pytest.approx(
+        theirs.f_test(([0, 1, -2, 0, 0, 0], 1)).pvalue
+    )
+    np.testing.assert_allclose(result.vcov, theirs.cov_params())
 
 
 def test_influence_is_statsmodels_on_the_weighted_rows():

@@ -11,9 +11,9 @@ from scipy import integrate, special
 
 import regsel_formula as rs
 from regsel_formula.linalg.arrays import echelon
-from regsel_formula.linalg.ftest import log_p_value
 from regsel_formula.linalg.rfactor import compress
 from regsel_formula.linalg.updating import UpdatableQR
+from regsel_formula.models.ftest import log_p_value
 
 seeds = st.integers(0, 10**6)
 

@@ -8,7 +8,7 @@ import pytest
 from report.specimens import FORMULAS, HOSTILE_LEVELS, data, specimen
 
 import regsel_formula as rs
-from regsel_formula.design import grid
+from regsel_formula.inference import grid
 from regsel_formula.report.plots import canvas
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -117,11 +117,34 @@ def test_version_1_groups_still_predict(kilns):
         assert groups[level].validation.n == (rows.x3 > 17).sum()
 
 
-def test_what_is_written_today_has_the_keys_of_version_1():
-    then, now = json.loads((VERSION_1 / "model.json").read_text()), specimen("robust").to_dict()
+def assert_alike(new, old):
+    pd.testing.assert_series_equal(pd.Series(new, dtype=float), pd.Series(old, dtype=float), rtol=1e-10)
 
-    for part in (lambda d: d, lambda d: d["model"], lambda d: d["rows"], lambda d: d["findings"][0]):
-        assert part(now).keys() >= part(then).keys()
+
+@pytest.mark.parametrize("name", ["transformed", "factors", "aliased", "no intercept"])
+def test_a_version_1_file_predicts_as_its_formula_does(name):
+    loaded = rs.load(VERSION_1 / f"{name.replace(' ', '_')}.json")
+
+    pd.testing.assert_frame_equal(
+        *(model.predict(data(), "prediction") for model in (loaded, specimen(name)))
+    )
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.json")), ids=lambda path: path.stem)
+def test_a_version_1_file_opens_with_the_numbers_that_it_holds(path):
+    then, now = json.loads(path.read_text()), rs.load(path).to_dict()
+
+    for old, new in zip(then.get("groups", [then]), now.get("groups", [now]), strict=True):
+        assert new.keys() >= old.keys() - {"run"}
+        for key in ("formula", "terms", "centers", "criteria", "rows", "validation", "notes"):
+            assert new[key] == old[key]
+        for key in ("coef", "raw_coef"):
+            assert_alike(new[key], old[key])
+        for column, values in old["coef_table"].items():
+            assert_alike(new["coef_table"][column], values)
+        assert [table["columns"] for table in new["findings"]] == [
+            table["columns"] for table in old["findings"]
+        ]
 
 
 @pytest.mark.parametrize("name", ["transformed", "all subsets", "missing", "groups"])
@@ -151,8 +174,8 @@ def test_another_tool_may_reformat_the_file(path, name, numbers):
         (lambda text: "[" * 100_000, "not whole JSON"),
         (lambda text: "[1]", "not a saved model"),
         (
-            lambda text: text.replace('"format_version": 1', '"format_version": 2'),
-            "version 2, which is newer",
+            lambda text: text.replace('"format_version": 1', '"format_version": 3'),
+            "version 3, which is newer",
         ),
         (lambda text: text.replace('"format_version": 1,', ""), "damaged"),
         (lambda text: text.replace('"effects": [', '"effects": [1.5, '), "checksum"),

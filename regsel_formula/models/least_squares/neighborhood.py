@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from regsel_formula.linalg.arrays import Floats, Ints, concatenate
-from regsel_formula.linalg.ftest import log_p_value
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.ftest import log_p_value
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.prediction_errors import (
     RowMaps,

@@ -4,18 +4,18 @@ A short list of models is factored with LAPACK. A long one goes to compiled code
 same early columns share their work.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints, echelon
-from regsel_formula.linalg.ftest import FTest
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, Source
-from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.ftest import FTest
+from regsel_formula.models.least_squares.candidates import CandidateColumns, SumOverRows
 from regsel_formula.models.least_squares.neighborhood import LeastSquaresNeighborhood
 from regsel_formula.models.least_squares.prediction_errors import (
     BATCH_CELLS,
@@ -30,8 +30,14 @@ from regsel_formula.models.scorer import Neighborhood, Scorer, Subset, Subsets
 class LeastSquaresScorer(Scorer):
     """The scorer of the normal linear model. Only PRESS needs the rows."""
 
-    def __init__(self, candidates: CandidateColumns, context: CriterionContext) -> None:
-        self.candidates, self.context = candidates, context
+    def __init__(
+        self,
+        candidates: CandidateColumns,
+        context: CriterionContext,
+        rows: Callable[[bool], SumOverRows] | None = None,
+    ) -> None:
+        """`rows` gives a pass over the rows, on request over a copy of them."""
+        self.candidates, self.context, self._rows = candidates, context, rows
         self.widths = [len(columns) for columns in candidates.term_columns]
 
     def fit(self, members: Bools) -> Subsets:
@@ -39,6 +45,10 @@ class LeastSquaresScorer(Scorer):
         for batch in self._factor(self.candidates.matrix, members):
             sse[batch.models], rank[batch.models] = batch.r[:, -1, -1] ** 2, batch.rank
         return Subsets(members, sse, rank, sse)
+
+    def detached(self) -> Scorer:
+        rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
+        return LeastSquaresScorer(replace(self.candidates, sum_over_rows=rows), self.context)
 
     def neighborhood(self, terms: Collection[int]) -> Neighborhood:
         return LeastSquaresNeighborhood(self.candidates, self.context, terms)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from regsel_formula.directives.analysis import Analysis, Grouped
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, listed, require, suggest
 from regsel_formula.report.abridging import abridged
 from regsel_formula.report.plots import effects, groups, resampling, residuals, selection
@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
-    """Attributes:
-    section: The kind of Section that it illustrates.
-    panels: Of that section's Finding, or else of the whole outcome. There may be none.
-    needs: What a result that has no such plot lacks.
+class PlotKind:
+    """One kind of plot, and where in a report it goes.
+
+    Attributes:
+        section: The kind of Section that it illustrates.
+        panels: Of that section's ResultTable, or else of the whole outcome. There may be none.
+        needs: What a result that has no such plot lacks.
     """
 
     section: str
@@ -30,26 +32,28 @@ class Kind:
 
 _SEVERAL_MODELS = "a search that lists several models: select(..., method=subsets), method=all or top=10"
 KINDS = {
-    "steps": Kind("steps", selection.steps, "a move by select(..., method=forward), backward or stepwise"),
-    "subsets": Kind("subsets", selection.subsets, _SEVERAL_MODELS),
-    "terms": Kind("subsets", selection.terms, _SEVERAL_MODELS),
-    "effects": Kind("criteria", effects.effects, "one model with a term"),
-    "residuals": Kind(
+    "steps": PlotKind(
+        "steps", selection.steps, "a move by select(..., method=forward), backward or stepwise"
+    ),
+    "subsets": PlotKind("subsets", selection.subsets, _SEVERAL_MODELS),
+    "terms": PlotKind("subsets", selection.terms, _SEVERAL_MODELS),
+    "effects": PlotKind("criteria", effects.effects, "one model with a term"),
+    "residuals": PlotKind(
         "criteria", residuals.residuals, "one inexact fit and its rows, which a saved model does not hold"
     ),
-    "validation": Kind("validation", resampling.validation, "validate() in the formula"),
-    "stability": Kind("stability_terms", resampling.stability, "stability() in the formula"),
-    "coefficients": Kind("comparison", groups.coefficients, "by() in the formula"),
+    "validation": PlotKind("validation", resampling.validation, "validate() in the formula"),
+    "stability": PlotKind("stability_terms", resampling.stability, "stability() in the formula"),
+    "coefficients": PlotKind("comparison", groups.coefficients, "by() in the formula"),
 }
 
 
 def sources(outcome: Outcome) -> list[tuple[str, Any]]:
     """What can be drawn, each with the kind of its Section; the most telling first."""
-    if isinstance(outcome, Grouped):
+    if isinstance(outcome, GroupedAnalysis):
         return [("comparison", outcome)]
     if isinstance(outcome, Analysis):
-        return [*sources(abridged(outcome).findings), ("criteria", outcome)]
-    return [(finding.kind, finding) for finding in reversed(outcome)]
+        return [*sources(abridged(outcome).tables), ("criteria", outcome)]
+    return [(table.kind, table) for table in reversed(outcome)]
 
 
 def plot(outcome: Outcome, kind: str | None, x: str | None = None, by: str | None = None) -> "Figure":

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from regsel_formula.design.batch import Batch
 from regsel_formula.design.evaluate import recode
-from regsel_formula.design.grid import column_summaries, factor_values
-from regsel_formula.design.model import Model
-from regsel_formula.design.predict import predict_frame
-from regsel_formula.design.rows import Frame
-from regsel_formula.design.survey import Numbers, Summary
+from regsel_formula.design.summaries import NumericSummary, Summary
 from regsel_formula.directives.analysis import Analysis
-from regsel_formula.directives.effects import means
 from regsel_formula.errors import ModelError, RegselError, suggest
+from regsel_formula.inference.effects import means
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.prediction import linear_predictor
 from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, name_columns, short
 from regsel_formula.tables.model import Level, level_text
 
@@ -38,7 +37,7 @@ class _Axis:
 
     @classmethod
     def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[float]) -> "_Axis":
-        levels = factor_values(summary)
+        levels = summary.levels
         if levels is None:
             return cls(column, numbers, False)
         return cls(column, levels[:most], True, max(len(levels) - most, 0))
@@ -52,17 +51,17 @@ class _Axis:
     def names(self) -> list[str]:
         return [short(level_text(value), 22) if self.is_factor else f"{value:g}" for value in self.values]
 
-    def places(self, frame: Frame) -> Any:
+    def places(self, batch: Batch) -> Any:
         """For each row, the position of its level (negative if not shown), or of the nearest number."""
-        column = frame.columns[self.column]
+        column = batch.columns[self.column]
         if self.is_factor:
             return recode(column, {level_text(level): at for at, level in enumerate(self.values)})
         return np.abs(np.subtract.outer(np.asarray(column), np.array(self.values, float))).argmin(axis=1)
 
 
 def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> Iterator[Panel]:
-    summaries = column_summaries(analysis.model.blueprint)
-    pairs = _pairs(analysis.model, summaries) if x is None and by is None else [_asked(x, by, summaries)]
+    summaries = analysis.estimate.encoder.column_summaries
+    pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
     caption = "Fitted means with 95% confidence limits; other numbers at their means, other factors averaged."
     if analysis.residuals:
         caption += " Each point is a row's residual, added to its line."
@@ -87,21 +86,19 @@ def _asked(x: str | None, by: str | None, summaries: Mapping[str, Summary]) -> t
     return x, by
 
 
-def _pairs(model: Model, summaries: Mapping[str, Summary]) -> list[tuple[str, str | None]]:
+def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[str, str | None]]:
     """Each two columns that share a term, the one with more values across; then the columns in no pair.
 
     Where they are too many to draw, those of the strongest terms come first.
     """
-    blueprint = model.blueprint
+    encoder = estimate.encoder
     shared = [
-        dict.fromkeys(
-            c for name, _ in term.powers for c in blueprint.variables[name].columns if c in summaries
-        )
-        for term in blueprint.layout.terms
+        dict.fromkeys(c for name, _ in term.powers for c in encoder.variables[name].columns if c in summaries)
+        for term in encoder.layout.terms
     ]
 
     def count(column: str) -> float:
-        levels = factor_values(summaries[column])
+        levels = summaries[column].levels
         return np.inf if levels is None else len(levels)
 
     pairs: dict[frozenset[str], tuple[str, str | None]] = {}
@@ -113,10 +110,10 @@ def _pairs(model: Model, summaries: Mapping[str, Summary]) -> list[tuple[str, st
     found = [*pairs.values(), *alone.values()]
     if len(found) > _MOST_PANELS:
         t, strength = (
-            np.nan_to_num(np.abs(model.coef_table["t"])),
+            np.nan_to_num(np.abs(estimate.coef_table["t"])),
             defaultdict[frozenset[str | None], float](float),
         )
-        for columns, block in zip(shared, model.blocks, strict=True):
+        for columns, block in zip(shared, estimate.term_columns, strict=True):
             for pair in map(frozenset, [*combinations(columns, 2), *((column, None) for column in columns)]):
                 strength[pair] = max(strength[pair], t[block].max(initial=0))
         found.sort(key=lambda pair: -strength[frozenset(pair)])
@@ -124,17 +121,17 @@ def _pairs(model: Model, summaries: Mapping[str, Summary]) -> list[tuple[str, st
 
 
 def _span(summary: Summary) -> Sequence[float]:
-    if not isinstance(summary, Numbers):
+    if not isinstance(summary, NumericSummary):
         return ()
     return list(np.linspace(*summary.span, _POINTS_OF_A_CURVE))
 
 
 def _low_middle_high(summary: Summary) -> Sequence[float]:
     """The mean and a standard deviation either side, rounded, and kept inside the data."""
-    if not isinstance(summary, Numbers):
+    if not isinstance(summary, NumericSummary):
         return ()
-    values = summary.mean + summary.deviation * np.array([-1, 0, 1])
-    decimals = 1 - int(np.floor(np.log10(summary.deviation or 1)))
+    values = summary.mean + summary.sd * np.array([-1, 0, 1])
+    decimals = 1 - int(np.floor(np.log10(summary.sd or 1)))
     return list(np.unique(values.round(decimals).clip(*summary.span)) + 0.0)
 
 
@@ -144,22 +141,22 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
         dense = np.quantile(x_of, np.linspace(0, 1, _POINTS_OF_A_CURVE), method="nearest")
         across = replace(across, values=list(np.union1d(np.array(across.values, float), dense)))
     at = {axis.column: axis.values for axis in (lines, across) if axis}
-    table = means(analysis.model, list(at), at).table
+    table = means(analysis.estimate, list(at), at).columns
     estimate, lower, upper = (
         np.reshape(table[name], (-1, len(across.values))) for name in ("estimate", "lower", "upper")
     )
-    # Levels stand at 0, 1, ..., and each line has a lane there.
+    # Levels stand at 0, 1, ..., and each line has its own slot there.
     x = np.arange(len(across.values)) if across.is_factor else np.array(across.values, float)
-    lane = min(0.2 * len(x), 0.8) / len(estimate) * across.is_factor
+    slot = min(0.2 * len(x), 0.8) / len(estimate) * across.is_factor
     handles: list[Any] = []
     for line, color in enumerate(COLORS[: len(estimate)]):
-        own, shift = line_of == line, lane * (line - (len(estimate) - 1) / 2)
-        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, own.sum()) * lane
+        own, shift = line_of == line, slot * (line - (len(estimate) - 1) / 2)
+        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, own.sum()) * slot
         y = residuals[own] + np.interp(x_of[own], x, estimate[line])
         dots(axes, x_of[own] + shift + jitter, y, color, among=3 * len(residuals))
         if across.is_factor:
-            left, right = x + shift - 0.45 * lane, x + shift + 0.45 * lane
-            axes.bar(x + shift, upper[line] - lower[line], 0.9 * lane, lower[line], color=color, alpha=0.25)
+            left, right = x + shift - 0.45 * slot, x + shift + 0.45 * slot
+            axes.bar(x + shift, upper[line] - lower[line], 0.9 * slot, lower[line], color=color, alpha=0.25)
             handles.append(axes.hlines(estimate[line], left, right, color, linewidth=2, zorder=3))
             axes.plot(x + shift, estimate[line], color=color, linewidth=0.8 if lines else 0)
         else:
@@ -175,19 +172,19 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
     if lines:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {}
         legend(axes, handles, lines.names, title=lines.label.replace(" (", "\n("), **beside)
-    axes.set(xlabel=across.label, ylabel=short(analysis.model.blueprint.response.name))
+    axes.set(xlabel=across.label, ylabel=short(analysis.estimate.encoder.response.name))
 
 
 def _rows(analysis: Analysis, across: _Axis, lines: _Axis | None) -> tuple[Any, Any, Any]:
     """For a sample of the rows: the residual, the line that it belongs to, and its place across."""
-    blueprint, parts = analysis.model.blueprint, [np.zeros((3, 0))]
-    for frame in analysis.residuals.sample if analysis.residuals else ():
-        if any(axis and axis.column not in frame.columns for axis in (across, lines)):
+    predictor, encoder, parts = analysis.estimate.predictor, analysis.estimate.encoder, [np.zeros((3, 0))]
+    for batch in analysis.residuals.sample if analysis.residuals else ():
+        if any(axis and axis.column not in batch.columns for axis in (across, lines)):
             break  # a candidate that the model dropped
-        observed = frame.evaluator(blueprint.scales).numbers(blueprint.response.node)
-        residuals = observed - predict_frame(analysis.model, frame)[0]["fit"]
-        line = lines.places(frame) if lines else np.zeros(len(frame))
-        x = across.places(frame) if across.is_factor else frame.columns[across.column]
+        observed = batch.evaluator(encoder.state).numbers(encoder.response.node)
+        residuals = observed - predictor.family.inverse_link(linear_predictor(predictor, batch)[0])
+        line = lines.places(batch) if lines else np.zeros(len(batch))
+        x = across.places(batch) if across.is_factor else batch.columns[across.column]
         parts.append(np.array([residuals, np.where(across.is_factor & (np.asarray(x) < 0), -1, line), x]))
     residuals, line, x = np.hstack(parts)
     return residuals, line, x

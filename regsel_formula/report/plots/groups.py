@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regsel_formula.directives.analysis import Grouped
+from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.report.plots.panel import BLUE, GREY, HEIGHT, Panel, height_for, name_rows, short
 from regsel_formula.tables.model import Level
 
@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 _MOST_PANELS, _MOST_NAMED = 9, 30
 
 
-def coefficients(grouped: Grouped) -> Iterator[Panel]:
+def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
     intervals: dict[str, dict[Level, list[float]]] = defaultdict(dict)
     for level, analysis in grouped.groups.items():
-        model = analysis.model
-        for at, name in enumerate(model.blueprint.layout.names):
-            intervals[name][level] = [model.coef_table[part][at] for part in ("estimate", "lower", "upper")]
+        estimate = analysis.estimate
+        for at, name in enumerate(estimate.layout.names):
+            intervals[name][level] = [
+                estimate.coef_table[part][at] for part in ("estimate", "lower", "upper")
+            ]
     count = len(grouped.groups)
     caption = "Estimates with 95% confidence limits. A group whose model lacks the coefficient has no point."
     if len(intervals) > _MOST_PANELS:
@@ -34,7 +36,7 @@ def coefficients(grouped: Grouped) -> Iterator[Panel]:
         )
 
 
-def _draw(grouped: Grouped, name: str, intervals: dict[Level, list[float]], axes: "Axes") -> None:
+def _draw(grouped: GroupedAnalysis, name: str, intervals: dict[Level, list[float]], axes: "Axes") -> None:
     rows = np.array([intervals.get(level, [np.nan] * 3) for level in grouped.groups])
     is_named = len(rows) <= _MOST_NAMED
     estimate, lower, upper = (rows if is_named else rows[np.argsort(rows[:, 0])]).T
@@ -46,4 +48,4 @@ def _draw(grouped: Grouped, name: str, intervals: dict[Level, list[float]], axes
     if is_named:
         name_rows(axes, list(grouped.groups))
     axes.locator_params(axis="x", nbins=5)
-    axes.set(xlabel="estimate", ylabel=short(grouped.by) + ", ranked by estimate" * (not is_named))
+    axes.set(xlabel="estimate", ylabel=short(grouped.by.name) + ", ranked by estimate" * (not is_named))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regsel_formula.directives.analysis import Finding
+from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.report.plots.panel import BLUE, GREY, Panel, dots, height_for, name_rows
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 _MOST_TERMS = 30
 
 
-def validation(finding: Finding) -> Iterator[Panel]:
-    facts, points = finding.facts, finding.points
+def validation(table: ResultTable) -> Iterator[Panel]:
+    facts, points = table.facts, table.points
     rivals = {"this model": "mspr", "full model": "mspr_full", "mean alone": "mspr_null"}
     errors = {name: facts[key] for name, key in rivals.items() if np.isfinite(facts[key])}
 
@@ -42,18 +42,18 @@ def validation(finding: Finding) -> Iterator[Panel]:
     yield Panel("Error on the held-out rows", bars)
 
 
-def stability(finding: Finding) -> Iterator[Panel]:
-    names, shares, chosen = (finding.table[name][:_MOST_TERMS] for name in ("term", "share", "chosen"))
+def stability(table: ResultTable) -> Iterator[Panel]:
+    names, shares, chosen = (table.columns[name][:_MOST_TERMS] for name in ("term", "share", "chosen"))
 
     def draw(axes: "Axes") -> None:
         drawn = axes.barh(range(len(names)), shares, 0.7, color=[BLUE if is_in else GREY for is_in in chosen])
         axes.bar_label(drawn, fmt="{:.0%}", padding=3, fontsize=8)
         name_rows(axes, names)
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
-        axes.set(xlim=(0, 1.15), xlabel=f"share of {finding.facts['runs']:,} bootstrap samples")
+        axes.set(xlim=(0, 1.15), xlabel=f"share of {table.facts['runs']:,} bootstrap samples")
         axes.spines["bottom"].set_bounds(0, 1)
 
     if names:
-        which = f"the top {len(names)} terms are" if len(names) < len(finding.table["term"]) else "terms are"
+        which = f"the top {len(names)} terms are" if len(names) < len(table.columns["term"]) else "terms are"
         caption = "Blue terms are in the model chosen on all rows."
         yield Panel(f"How often {which} chosen", draw, caption, height=height_for(len(names)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from regsel_formula.directives.analysis import Analysis
-from regsel_formula.directives.diagnostics import influence
+from regsel_formula.inference.diagnostics import influence
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.report.plots.panel import GREY, RED, Panel, dots, short
 
@@ -19,19 +19,18 @@ _LEAST_FOR_A_TREND, _MOST_BINS = 60, 15
 
 
 def residuals(analysis: Analysis) -> Iterator[Panel]:
-    fit = analysis.model.fit
-    if analysis.residuals is None or fit.is_exact or fit.df_resid < 2:
+    if analysis.residuals is None or analysis.estimate.is_exact or analysis.estimate.df_resid < 2:
         return
-    rows, measures = analysis.residuals.whole, influence(analysis.residuals)
+    rows, measures = analysis.residuals.table, influence(analysis.residuals)
     # A row of leverage 1 has no studentized residual.
     studentized = np.where(np.isfinite(measures["studentized"]), measures["studentized"], np.nan)
     leverage, cooks = measures["leverage"], measures["cooks"]
-    fitted = f"fitted {short(analysis.model.blueprint.response.name)}"
+    fitted = f"fitted {short(analysis.estimate.encoder.response.name)}"
 
     def against_fitted(axes: "Axes") -> None:
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")
-        _with_trend(axes, rows.fitted, rows.weighted)
-        axes.set(xlabel=fitted, ylabel="residual" if rows.weights is None else "weighted residual")
+        _with_trend(axes, rows.fitted, rows.pearson)
+        axes.set(xlabel=fitted, ylabel="residual" if rows.precision is None else "weighted residual")
 
     def normal(axes: "Axes") -> None:
         ordered = np.sort(studentized[~np.isnan(studentized)])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regsel_formula.directives.analysis import Columns, Finding
+from regsel_formula.directives.analysis import Columns, ResultTable
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.report.plots.panel import (
     BLUE,
@@ -29,19 +29,19 @@ _MOST_NAMED_STEPS = 30
 _MOST_COMPARED, _MOST_TERMS = 20, 40
 
 
-def steps(finding: Finding) -> Iterator[Panel]:
-    table, criterion = finding.table, finding.facts["criterion"]
+def steps(table: ResultTable) -> Iterator[Panel]:
+    columns, criterion = table.columns, table.facts["criterion"]
     moves = [
         f"{'+' if action == 'add' else '−'} {term}"
-        for action, term in zip(table["action"], table["term"], strict=True)
+        for action, term in zip(columns["action"], columns["term"], strict=True)
     ]
     has_value = CRITERIA[criterion].source != "test"
 
     def draw(axes: "Axes") -> None:
         if has_value:
-            values, names = np.array([finding.facts["start"], *table[criterion]], float), ["start", *moves]
+            values, names = np.array([table.facts["start"], *columns[criterion]], float), ["start", *moves]
         else:
-            values, names = np.maximum(np.array(table["p_value"], float), 1e-300), moves
+            values, names = np.maximum(np.array(columns["p_value"], float), 1e-300), moves
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
@@ -59,24 +59,24 @@ def steps(finding: Finding) -> Iterator[Panel]:
         axes.grid(axis="y", alpha=0.25)
 
     if moves:
-        title = f"{finding.facts['method'].capitalize()} selection by {criterion}"
+        title = f"{table.facts['method'].capitalize()} selection by {criterion}"
         yield Panel(title, draw, width=WIDTH if len(moves) <= 12 else 1.5 * WIDTH)
 
 
-def subsets(finding: Finding) -> Iterator[Panel]:
-    criterion, count = finding.facts["criterion"], finding.facts["rows"]
-    table = finding.whole_table()
-    shown = len(table["p"])
+def subsets(table: ResultTable) -> Iterator[Panel]:
+    criterion, count = table.facts["criterion"], table.facts["rows"]
+    columns = table.in_full()
+    shown = len(columns["p"])
     models = f"the best {shown:,} of {count:,} models" if shown < count else "the models listed"
     for name in dict.fromkeys([criterion, "Cp"]) if count > 1 else ():
-        if np.isfinite(table[name]).any():
+        if np.isfinite(columns[name]).any():
             caption = "A model with little bias lies near the line Cp = p, or below it." * (name == "Cp")
-            draw = partial(_against_size, table, name, finding.facts["winner"])
+            draw = partial(_against_size, columns, name, table.facts["winner"])
             yield Panel(f"{name} of {models}", draw, caption)
 
 
-def _against_size(table: Columns, name: str, winner: int, axes: "Axes") -> None:
-    p, values = np.asarray(table["p"]), np.asarray(table[name], float)
+def _against_size(columns: Columns, name: str, winner: int, axes: "Axes") -> None:
+    p, values = np.asarray(columns["p"]), np.asarray(columns[name], float)
     sizes, best_of = np.unique(p), np.fmax if CRITERIA[name].complement else np.fmin
     axes.plot(sizes, [best_of.reduce(values[p == size]) for size in sizes], color=BLUE, linewidth=1)
     # A model that lacks a needed term has a Cp in the hundreds, which would flatten the rest.
@@ -96,18 +96,18 @@ def _against_size(table: Columns, name: str, winner: int, axes: "Axes") -> None:
     legend(axes, list(keys.values()), keys)
 
 
-def terms(finding: Finding) -> Iterator[Panel]:
-    table, criterion = finding.table, finding.facts["criterion"]
-    values = np.asarray(table[criterion], float)
+def terms(table: ResultTable) -> Iterator[Panel]:
+    columns, criterion = table.columns, table.facts["criterion"]
+    values = np.asarray(columns[criterion], float)
     order = np.argsort(-values if CRITERIA[criterion].complement else values, kind="stable")[:_MOST_COMPARED]
-    models = [table["terms"][row] for row in order]
+    models = [columns["terms"][row] for row in order]
     counts = Counter(term for model in models for term in model)
     names = [name for name, _ in counts.most_common(_MOST_TERMS)]
 
     def draw(axes: "Axes") -> None:
         for column, (row, model) in enumerate(zip(order, models, strict=True)):
             rows = [place for place, name in enumerate(names) if name in model]
-            color = RED if row == finding.facts["winner"] else BLUE
+            color = RED if row == table.facts["winner"] else BLUE
             axes.plot([column] * len(rows), rows, "s", color=color, markersize=8)
         name_rows(axes, names)
         name_columns(axes, [f"{value:.5g}" for value in values[order]])

@@ -25,7 +25,8 @@ def make_problem(
 
     rfactor = rfactor_of(slice(None))
     edges = np.cumsum([1] + [term.shape[1] for term in terms])
-    rank, sse = rfactor.rank_and_sse(np.arange(1 - intercept, edges[-1]))
+    full = rfactor.solve(np.arange(1 - intercept, edges[-1]))
+    rank, sse = full.rank, full.sse
     needs = tuple(map(frozenset, needs or [()] * len(terms)))
     weighted = rows * np.sqrt(weights)[:, None]
     folds = () if fold is None else tuple((rfactor_of(fold != f), rfactor_of(fold == f)) for f in set(fold))

@@ -1,4 +1,4 @@
-"""The record of choosing again on other rows, in folds or in bootstrap samples."""
+"""How often each term and each model is chosen, in folds or in bootstrap samples."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from regsel_formula.design.design import Design
-from regsel_formula.directives.analysis import Finding
+from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import ModelError, RegselError, counted, listed
 
@@ -14,8 +14,14 @@ _MOST_SHOWN = 30
 
 
 @dataclass
-class Resamples:
-    """`noun` is what one of them is called; `models` counts each choice, as the names of its terms."""
+class SelectionFrequencies:
+    """A count of the models chosen on resamples of a design's rows, and of what went wrong there.
+
+    Attributes:
+        noun: What one resample is called.
+        models: How often each was chosen, by the names of its terms.
+        thin_factors: How often each factor lost a level.
+    """
 
     whole: Design
     noun: str
@@ -26,8 +32,8 @@ class Resamples:
     unproven: int = 0
 
     def add(self, study: Study) -> Self:
-        self.models[tuple(study.names(study.terms))] += 1
-        own, whole = study.design.blueprint.layout.levels, self.whole.blueprint.layout.levels
+        self.models[tuple(study.fit.names)] += 1
+        own, whole = study.design.encoder.layout.levels, self.whole.encoder.layout.levels
         self.thin_factors.update(name for name in whole if own.get(name) != whole[name])
         self.lost_level += own != whole
         self.unproven += not study.proven
@@ -49,15 +55,15 @@ class Resamples:
         if self.unproven:
             yield f"In {counted(self.unproven, self.noun)} the search hit its time limit. Raise time_limit=."
 
-    def shares(self, kind: str, title: str, study: Study) -> Finding:
+    def shares(self, kind: str, title: str, study: Study) -> ResultTable:
         """The commonest first; `chosen` marks the terms of the model on all rows."""
-        counts = Counter({term.name: 0 for term in self.whole.blueprint.layout.terms})
+        counts = Counter({term.name: 0 for term in self.whole.encoder.layout.terms})
         for terms, count in self.models.items():
             counts.update(dict.fromkeys(terms, count))
         names, total, chosen = (
             [name for name, _ in counts.most_common()],
             self.models.total(),
-            set(study.names(study.terms)),
+            set(study.fit.names),
         )
         table = {
             "term": names,
@@ -66,4 +72,4 @@ class Resamples:
         }
         ever = sum(count > 0 for count in counts.values())
         facts = {"runs": total, "failed": len(self.failures), "lost_level": self.lost_level}
-        return Finding(kind, title, table, facts=facts | {"shown": min(ever, _MOST_SHOWN)})
+        return ResultTable(kind, title, table, facts=facts | {"shown": min(ever, _MOST_SHOWN)})

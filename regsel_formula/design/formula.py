@@ -1,4 +1,4 @@
-"""A Plan, fitted to a table's column names: which variables there are, and which columns to read."""
+"""A formula resolved against a table's column names: which variables there are, and which columns to read."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,19 +8,28 @@ from regsel_formula.design.evaluate import COMPARISONS, Orders
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.plan import Plan, response_of
-from regsel_formula.language.syntax import Node, quote_name
-from regsel_formula.language.variables import Variable, column_variable, read_variable, truth_word
+from regsel_formula.language.syntax import Node, spell
+from regsel_formula.language.variables import (
+    Variable,
+    column_variable,
+    learning_calls,
+    read_variable,
+    truth_word,
+)
+from regsel_formula.quoting import quote_name
 from regsel_formula.tables.model import Request
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """Attributes:
-    variables: Those of the candidate terms.
-    helpers: The other variables that directives read, such as a column of fold labels.
-    centers: What `center` asked for: a value, or None for the mean.
-    known: The table's columns.
-    factors, orders: For new data: the columns that the model knows as categorical, and as ordered.
+class ResolvedFormula:
+    """A formula whose `.` is expanded, and whose every name is a column of the table.
+
+    Attributes:
+        variables: Those of the candidate terms.
+        known: The table's columns.
+        helpers: The other variables that directives read, such as a column of fold labels.
+        centers: What `center` asked for: a value, or None for the mean.
+        factors, orders: For new data: the columns that the model knows as categorical, and as ordered.
     """
 
     expansion: Expansion
@@ -41,11 +50,16 @@ class Recipe:
         return [self.response, *self.variables.values(), *extras]
 
     @cached_property
+    def learning_calls(self) -> dict[str, Node]:
+        """The calls of transforms that learn from the rows, by their text."""
+        return {spell(call): call for v in self.modelled if v.node.parts for call in learning_calls(v.node)}
+
+    @cached_property
     def needed(self) -> tuple[str, ...]:
         return needed_columns(self.modelled, self.known)
 
     @cached_property
-    def surveyed(self) -> dict[str, Variable]:
+    def summarized(self) -> dict[str, Variable]:
         """The predictors, and the columns inside them: estimated means hold those at typical values."""
         inner = {}
         for variable in [*self.variables.values(), *self.expansion.offsets]:
@@ -70,7 +84,7 @@ class Recipe:
         return Request(names, self.factors | as_factor, self.expansion.from_dot)
 
 
-def read_recipe(plan: Plan, columns: Sequence[str]) -> Recipe:
+def resolve(plan: Plan, columns: Sequence[str]) -> ResolvedFormula:
     response, known = response_of(plan), frozenset(columns)
     conditions = tuple(directive["condition"] for directive in plan.named("where"))
     weight = next((directive["weight"] for directive in plan.named("weights")), None)
@@ -98,7 +112,9 @@ def read_recipe(plan: Plan, columns: Sequence[str]) -> Recipe:
             raise node.error(f"{name} is centered twice.", "Keep one.")
         centers[name] = node, value
     helpers = tuple(v for v in plan.set_aside if v is not response and v is not weight)
-    return Recipe(expansion, response, variables, weight, conditions, known, helpers, centers, centers_all)
+    return ResolvedFormula(
+        expansion, response, variables, weight, conditions, known, helpers, centers, centers_all
+    )
 
 
 def columns_of(variables: Iterable[Variable], known: frozenset[str]) -> tuple[str, ...]:

@@ -11,6 +11,8 @@ from regsel_formula.linalg.arrays import Floats
 
 @dataclass(frozen=True)
 class FTest:
+    """One row of a table of tests. `SS` is the extra sum of squares of the hypothesis."""
+
     df: int
     df_resid: int
     SS: float

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from regsel_formula.design.blueprint import Blueprint
+from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import Evaluator, in_order
-from regsel_formula.design.survey import Levels, Numbers, Summary
+from regsel_formula.design.summaries import NumericSummary, Summary
 from regsel_formula.errors import ModelError
-from regsel_formula.language.variables import Variable, column_label
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.tables.model import Labels, Level
 
@@ -25,41 +25,25 @@ Axes = Mapping[str, Sequence[Level]]
 _MOST_CELLS = 5 * 10**7
 
 
-def column_summaries(blueprint: Blueprint) -> dict[str, Summary]:
-    """Of each column that the candidates use. A number that stands in C() counts as a factor."""
-    variables, summaries = [*blueprint.variables.values(), *blueprint.offsets], blueprint.summaries
-    plain = {
-        c: summaries[column_label(c)] for v in variables for c in v.columns if column_label(c) in summaries
-    }
-    return plain | {v.column: summaries[v.name] for v in variables if v.as_factor and v.column}
-
-
-def factor_values(summary: Summary) -> Sequence[Level] | None:
-    """The levels of a factor, which a number with two values is too; None for other numbers."""
-    if isinstance(summary, Levels):
-        return summary.ordered
-    return sorted(summary.values) if summary.values and len(summary.values) == 2 else None
-
-
-def slope_rows(blueprint: Blueprint, axes: Axes, column: str) -> Floats:
+def slope_rows(encoder: Encoder, axes: Axes, column: str) -> Floats:
     """The derivatives of `grid_rows` in a numeric column, by a complex step, which loses no digits."""
-    summary = column_summaries(blueprint)[column]
-    assert isinstance(summary, Numbers)
-    size = 2.0 ** frexp(abs(summary.mean) + summary.deviation)[1]
+    summary = encoder.column_summaries[column]
+    assert isinstance(summary, NumericSummary)
+    size = 2.0 ** frexp(abs(summary.mean) + summary.sd)[1]
     fine, finer = (
-        grid_rows(blueprint, axes, (column, 1j * size * step)).imag / (size * step)
+        grid_rows(encoder, axes, (column, 1j * size * step)).imag / (size * step)
         for step in (2.0**-90, 2.0**-100)
     )
     # Outside a function's domain, or at its edge, the answer grows as the step shrinks: there is no slope.
     return np.where(np.abs(finer) <= 2 * np.abs(fine), finer, np.nan)
 
 
-def grid_rows(blueprint: Blueprint, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
+def grid_rows(encoder: Encoder, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
     """Rows [1 X offset], one for each point of the grid. `nudge` is added to one column.
 
     Only the factors that a term holds matter to its average, so the whole product of factors is never built.
     """
-    layout, summaries = blueprint.layout, column_summaries(blueprint)
+    layout, summaries = encoder.layout, encoder.column_summaries
     size = prod(map(len, axes.values()))
     _check_size(size * layout.width)
 
@@ -68,38 +52,38 @@ def grid_rows(blueprint: Blueprint, axes: Axes, nudge: tuple[str, complex] | Non
 
     def typical(columns: Sequence[str]) -> Axes:
         others = {column: summaries[column] for column in columns if column not in axes}
-        return {c: factor_values(s) or [s.mean] for c, s in others.items()}  # type: ignore[union-attr]
+        return {c: s.levels or [s.mean] for c, s in others.items()}  # type: ignore[union-attr]
 
     groups = defaultdict(list)
     for number, term in enumerate(layout.terms):
-        others = typical(used([blueprint.variables[name] for name, _ in term.powers]))
+        others = typical(used([encoder.variables[name] for name, _ in term.powers]))
         groups[tuple(column for column, values in others.items() if len(values) > 1)].append(number)
 
     rows = np.ones((size, layout.width + 1), dtype=complex if nudge else float)
     with np.errstate(all="ignore"):
         for terms in groups.values():
-            part = replace(blueprint, layout=layout.only(terms), offsets=())
+            part = replace(encoder, layout=layout.only(terms), offsets=())
             own = {column: values for column, values in axes.items() if column in used(part.inputs)}
-            evaluator = _evaluator(blueprint, {**own, **typical(used(part.inputs))}, summaries, nudge)
+            evaluator = _evaluator(encoder, {**own, **typical(used(part.inputs))}, summaries, nudge)
             _check_size(evaluator.size * part.layout.width)
             values, block = (
                 part.values(evaluator),
                 np.empty((evaluator.size, part.layout.width), rows.dtype, "F"),
             )
-            part.layout.fill(block, values, blueprint.anchors)
+            part.layout.fill(block, values, encoder.working_centers)
             for name in part.layout.variables:
                 block[values[name] < 0 if name in layout.levels else []] = np.nan
-            columns = concatenate(layout.blocks[term] for term in terms)
+            columns = concatenate(layout.term_columns[term] for term in terms)
             shape = [len(own[column]) if column in own else 1 for column in axes]
             cells = block[:, 1:].reshape(*shape, evaluator.size // prod(shape), len(columns))
             rows.reshape(*map(len, axes.values()), -1)[..., columns] = cells.mean(axis=-2)
-        evaluator = _evaluator(blueprint, {**axes, **typical(used(blueprint.offsets))}, summaries, nudge)
-        rows[:, -1] = (blueprint.offset(evaluator) + np.zeros(evaluator.size)).reshape(size, -1).mean(axis=1)
+        evaluator = _evaluator(encoder, {**axes, **typical(used(encoder.offsets))}, summaries, nudge)
+        rows[:, -1] = (encoder.offset(evaluator) + np.zeros(evaluator.size)).reshape(size, -1).mean(axis=1)
     return rows
 
 
 def _evaluator(
-    blueprint: Blueprint, axes: Axes, summaries: Mapping[str, Summary], nudge: tuple[str, complex] | None
+    encoder: Encoder, axes: Axes, summaries: Mapping[str, Summary], nudge: tuple[str, complex] | None
 ) -> Evaluator:
     size = prod(map(len, axes.values()))
     _check_size(size)
@@ -108,15 +92,15 @@ def _evaluator(
     for column, values in axes.items():
         run //= len(values)
         codes = np.arange(size) // run % len(values)
-        if isinstance(summaries[column], Numbers):
+        if isinstance(summaries[column], NumericSummary):
             columns[column] = np.array(values, dtype=float)[codes] + (
                 nudge[1] if nudge and column == nudge[0] else 0
             )
         else:
             columns[column] = Labels(codes, tuple(values))
-        if column in blueprint.orders:
-            columns[column] = in_order(columns[column], blueprint.orders[column])
-    return Evaluator(columns, size, blueprint.scales)
+        if column in encoder.orders:
+            columns[column] = in_order(columns[column], encoder.orders[column])
+    return Evaluator(columns, size, encoder.state)
 
 
 def _check_size(cells: int) -> None:

@@ -1,0 +1,157 @@
+"""The encoder: a ModelSpec at work on batches of rows, both those that it was learned from and new ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic import ModelSpec
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.evaluate import Evaluator, Orders, recode
+from regsel_formula.design.formula import factor_columns
+from regsel_formula.design.hierarchy import unshiftable
+from regsel_formula.design.layout import Layout
+from regsel_formula.design.summaries import Summary
+from regsel_formula.language.transforms import State, center_of
+from regsel_formula.language.variables import Variable, column_label
+from regsel_formula.linalg.absorbed import AbsorbedColumns
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.rfactor import block_rows
+
+_MANY_LEVELS = 32
+
+
+class Observations(NamedTuple):
+    """A batch's variables, evaluated. `values` has the predictors, as `Encoder.values` gives them."""
+
+    values: dict[str, Any]
+    y: Floats
+    offset: Floats | float
+    weights: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """All that is learned from the rows before fitting.
+
+    For accuracy, `x:z` is fitted with x and z centered at their means, and converted back. That gives the
+    same fitted values only if `x` and `z` are also in the model, so it is done only then.
+
+    Attributes:
+        layout: The terms, levels, contrasts and column names, from their ModelSpec.
+        state: The ModelSpec's `transform_state`: centers, and what transforms have learned.
+        working_centers: The centers of the blocks that are fitted: `centers`, and those added for accuracy.
+        variables, summaries: Of all the candidates, even once the layout holds fewer terms.
+    """
+
+    layout: Layout
+    state: State
+    working_centers: Mapping[str, float]
+    response: Variable
+    offsets: tuple[Variable, ...]
+    weight: Variable | None
+    variables: Mapping[str, Variable]
+    summaries: Mapping[str, Summary]
+    orders: Orders
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.layout.spec.update(transform_state=self.state)
+
+    @cached_property
+    def centers(self) -> dict[str, float]:
+        """Those that the coefficients refer to."""
+        found = {name: center_of(name, self.state) for name in self.variables} if self.state else {}
+        return {name: center for name, center in found.items() if center is not None}
+
+    def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
+        """For some of the terms. Without the working centers, any of them can then be deleted."""
+        layout = self.layout if len(terms) == len(self.layout.terms) else self.layout.only(terms)
+        lost = unshiftable(layout, self.working_centers) if keep_working_centers else self.working_centers
+        centers = self.centers | {name: at for name, at in self.working_centers.items() if name not in lost}
+        if layout is self.layout and centers == self.working_centers:
+            return self
+        return replace(self, layout=layout, working_centers=centers)
+
+    @cached_property
+    def large_factor(self) -> "LargeFactor | None":
+        """The main effect with the most levels, if it pays to absorb it."""
+        layout = self.layout
+        mains = (p for p in layout.products if p.dummies and len(layout.terms[p.term]) == 1)
+        largest = max(mains, key=lambda product: product.width, default=None)
+        if largest is None or largest.width < _MANY_LEVELS:
+            return None
+        name, dummies = largest.dummies[0][0], layout.term_columns[largest.term]
+        rest = layout.only([term for term in range(len(layout.terms)) if term != largest.term])
+        columns = AbsorbedColumns(
+            np.delete(np.arange(layout.width + 1), dummies), dummies, len(layout.levels[name])
+        )
+        return LargeFactor(name, replace(self, layout=rest), columns)
+
+    @property
+    def inputs(self) -> list[Variable]:
+        """What a prediction needs."""
+        return [*(self.variables[name] for name in self.layout.variables), *self.offsets]
+
+    @property
+    def factor_columns(self) -> frozenset[str]:
+        """The columns that new data must give as categories, even where they look like numbers."""
+        own = {v.column for v in self.inputs if v.column and v.name in self.layout.levels}
+        return frozenset(own | factor_columns(self.inputs))
+
+    @cached_property
+    def column_summaries(self) -> dict[str, Summary]:
+        """Of each column of the table that the candidates use. A number that stands in C() is a factor."""
+        variables, summaries = [*self.variables.values(), *self.offsets], self.summaries
+        plain = {
+            c: summaries[column_label(c)]
+            for v in variables
+            for c in v.columns
+            if column_label(c) in summaries
+        }
+        return plain | {v.column: summaries[v.name] for v in variables if v.as_factor and v.column}
+
+    def values(self, evaluator: Evaluator) -> dict[str, Any]:
+        """Each variable of the layout: numbers, or positions among its levels as `recode` gives them."""
+        positions = self.layout.positions
+        return {
+            name: recode(evaluator.value(self.variables[name]), positions[name])
+            if name in positions
+            else evaluator.numbers(self.variables[name].node)
+            for name in self.layout.variables
+        }
+
+    def offset(self, evaluator: Evaluator) -> Floats | float:
+        return sum((evaluator.numbers(offset.node) for offset in self.offsets), 0.0)
+
+    def observations(self, batch: Batch) -> Observations:
+        evaluator = batch.evaluator(self.state)
+        y, weights = (
+            evaluator.numbers(self.response.node),
+            evaluator.numbers(self.weight.node) if self.weight else None,
+        )
+        return Observations(self.values(evaluator), y, self.offset(evaluator), weights)
+
+    def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats]]:
+        """The matrix [1 X last], a cache full of rows at a time. Each block is new, in Fortran order."""
+        width = self.layout.width + 1
+        count = -(-len(last) // block_rows(width))
+        for number in range(count):
+            rows = slice(len(last) * number // count, len(last) * (number + 1) // count)
+            block = np.empty((rows.stop - rows.start, width), order="F")
+            part = values if count == 1 else {name: value[rows] for name, value in values.items()}
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.layout.fill(block, part, self.working_centers)
+            block[:, -1] = last[rows]
+            yield rows, block
+
+
+@dataclass(frozen=True, slots=True)
+class LargeFactor:
+    """A factor that is absorbed: handled by its level means, without dummies. `rest` has the other terms."""
+
+    name: str
+    rest: Encoder
+    columns: AbsorbedColumns

@@ -1,0 +1,48 @@
+"""Reading new rows for an encoder, and refusing those that it cannot encode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch, RowError
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.evaluate import UNSEEN, is_missing
+from regsel_formula.design.formula import columns_of, factor_columns, needed_columns, require_columns
+from regsel_formula.errors import suggest
+from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Bools
+from regsel_formula.tables.model import Request, Scan, Table, level_text
+
+
+def scan_inputs(table: Table, encoders: Sequence[Encoder], others: Sequence[Variable] = ()) -> Scan:
+    """Of the columns that these encoders and the other variables need."""
+    variables = [*others, *{v.name: v for encoder in encoders for v in encoder.inputs}.values()]
+    require_columns(variables, table.names)
+    if names := columns_of(variables, frozenset(table.names)):
+        as_factor = frozenset(factor_columns(others)).union(*(encoder.factor_columns for encoder in encoders))
+        return table.scan(Request(names, as_factor))
+    # Even a model of the mean alone must read something, to count the rows.
+    return table.scan(Request(table.names[:1], frozenset(table.names[:1])))
+
+
+def checked_gaps(encoder: Encoder, batch: Batch, unseen: str) -> Bools:
+    """Marks the rows with a missing input. Refuses an infinite value and, with unseen="error", a new level."""
+    evaluator, is_blank = batch.evaluator(encoder.state), np.zeros(len(batch), dtype=bool)
+    for name in needed_columns(encoder.inputs, frozenset(batch.columns)):
+        is_blank |= is_missing(batch.columns[name])
+    for name, value in encoder.values(evaluator).items():
+        variable = encoder.variables[name]
+        if name not in encoder.layout.levels:
+            batch.check_finite(variable, value, exempt=is_blank)
+        elif unseen == "error" and (value == UNSEEN).any():
+            labels, row = evaluator.labels(variable), int(np.argmax(value == UNSEEN))
+            level = level_text(labels.levels[labels.codes[row]])
+            raise RowError(
+                f'{name} has the level "{level}", which the model has not seen, in',
+                batch.index[row],
+                f"{suggest(level, encoder.layout.levels[name], 'levels')} "
+                'To get NaN for such rows, give unseen="nan" (--unseen nan).',
+            )
+    for offset in encoder.offsets:
+        batch.check_finite(offset, evaluator.numbers(offset.node), exempt=is_blank)
+    return is_blank

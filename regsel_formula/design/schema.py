@@ -1,0 +1,151 @@
+"""The schema: a summary of every variable, from the first pass over the rows, and what transforms learn."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from math import isfinite
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch, BatchKey, RowCounts
+from regsel_formula.design.evaluate import Orders, check_level_count
+from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
+from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
+from regsel_formula.language.syntax import spell
+from regsel_formula.language.transforms import TRANSFORMS, State
+from regsel_formula.language.variables import Variable, learning_calls
+from regsel_formula.tables.model import Column, Labels
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """What some rows say about a formula's variables. Schemas of separate rows merge into that of them all.
+
+    Attributes:
+        state: What the transforms had learned when the variables were evaluated.
+        sizes: How many distinct rows each batch has, from which any row's position among all follows.
+        arguments: The summary of what each learning transform is applied to, by the text of its call.
+    """
+
+    state: State
+    counts: RowCounts
+    sizes: Mapping[BatchKey, int] = field(default_factory=dict)
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
+    arguments: Mapping[str, Summary] = field(default_factory=dict)
+    orders: Orders = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return self.counts.used
+
+    @property
+    def n_distinct(self) -> int:
+        """Fewer than `n` only in a bootstrap sample."""
+        return sum(self.sizes.values())
+
+    def merge(self, other: "Schema") -> "Schema":
+        return Schema(
+            self.state,
+            self.counts + other.counts,
+            {**self.sizes, **{key: size + self.sizes.get(key, 0) for key, size in other.sizes.items()}},
+            _merge_each(self.summaries, other.summaries),
+            _merge_each(self.arguments, other.arguments),
+            {**self.orders, **other.orders},
+        )
+
+
+def _merge_each(first: Mapping[str, Summary], second: Mapping[str, Summary]) -> dict[str, Summary]:
+    merged = dict(first)
+    for name, summary in second.items():
+        merged[name] = summary = merged[name].merge(summary) if name in merged else summary  # type: ignore[arg-type]
+        if isinstance(summary, FactorSummary):
+            check_level_count(name, len(summary.present))
+    return merged
+
+
+def learn_schema(frame: ModelFrame, known: Schema | None = None) -> Schema:
+    """The schema of these rows, with the state that the transforms learn from these rows alone.
+
+    That takes one pass, and one more for each depth at which such transforms nest. `known`, a schema of the
+    same rows, spares them all if its state is the one that they would learn.
+    """
+    formula = frame.formula
+
+    def learned(schema: Schema) -> State:
+        learners = ((call, TRANSFORMS[formula.learning_calls[call].word].learn) for call in schema.arguments)
+        return {call: learn(call, schema.arguments[call]) for call, learn in learners if learn}
+
+    if known and learned(known) == known.state:
+        return known
+    schema = summarize_frame(frame, {})
+    while schema.n and len(schema.state) < len(formula.learning_calls):
+        schema = summarize_frame(frame, learned(schema))
+    if not schema.n:
+        raise no_rows(schema.counts, formula.response)
+    return schema
+
+
+def summarize_frame(frame: ModelFrame, state: State) -> Schema:
+    return frame.reduce_all(partial(summarize_batch, frame.formula, state), Schema.merge, "reading")
+
+
+def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Schema:
+    """Refuses infinite values too, and those outside a function's domain."""
+    if not len(batch):
+        return Schema(state, batch.counts)
+    evaluator, arguments = batch.evaluator(state), {}
+    for call, node in formula.learning_calls.items():
+        inner = node.parts[0]
+        if all(spell(nested) in state for nested in learning_calls(inner)):
+            arguments[call] = _summarize(Variable(spell(inner), inner), evaluator.numbers(inner), batch)
+    if not formula.learning_calls.keys() <= state.keys():  # the variables must wait for the next pass
+        return Schema(state, batch.counts, arguments=arguments)
+    _check_response(formula.response, evaluator.value(formula.response))
+    with np.errstate(all="ignore"):
+        summaries = {name: _summarize(v, evaluator.value(v), batch) for name, v in formula.summarized.items()}
+    for variable in (formula.response, *formula.expansion.offsets):
+        batch.check_finite(variable, evaluator.numbers(variable.node))
+    orders = declared_orders(batch.columns, formula.compared)
+    return Schema(state, batch.counts, {batch.key: batch.n_distinct}, summaries, arguments, orders)
+
+
+def declared_orders(columns: Mapping[str, Column], names: Iterable[str]) -> Orders:
+    found = {name: columns.get(name) for name in names}
+    return {
+        name: column.levels
+        for name, column in found.items()
+        if isinstance(column, Labels) and column.declared
+    }
+
+
+def _summarize(variable: Variable, column: Column, batch: Batch) -> Summary:
+    if isinstance(column, Labels):
+        if column.codes.min() < 0:
+            batch.check_finite(variable, np.where(column.codes < 0, np.nan, 0))
+        levels = FactorSummary.of(column)
+        check_level_count(variable.name, len(levels.present))
+        return levels
+    low, high = float(np.minimum.reduce(column)), float(np.maximum.reduce(column))
+    if not (isfinite(low) and isfinite(high)):
+        batch.check_finite(variable, column)
+    return NumericSummary.of(column, low, high)
+
+
+def _check_response(response: Variable, column: Column) -> None:
+    if response.as_factor or (isinstance(column, Labels) and any(isinstance(v, str) for v in column.levels)):
+        example = f' For two classes, I({response.node.place.text} == "...") gives 0 and 1.'
+        raise DataError(
+            f"The response {response.name} is text or categories, and least squares needs numbers. "
+            f"Choose a numeric column.{example}"
+        )
+
+
+def no_rows(counts: RowCounts, response: Variable) -> DataError:
+    if not counts.read:
+        return TooFewRows("The table has no rows. Give it data, or check what filtered it.")
+    cause = f"No rows are left of {counts.read:,}: {'; '.join(counts.losses)}."
+    if counts.by_where == counts.read:
+        return AllLeftOut(f"{cause} Check the condition's spelling, or loosen it.")
+    return TooFewRows(f"{cause} {counts.cure_for_gaps(response.columns) or 'Check those columns.'}")

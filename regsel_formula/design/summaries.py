@@ -1,0 +1,122 @@
+"""What the rows say about one variable. Summaries of separate rows merge into that of them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose, isfinite, sqrt
+
+import numpy as np
+
+from regsel_formula.language.limits import MOST_POWER
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.tables.model import Labels, Level, level_text
+
+_ENOUGH_VALUES = MOST_POWER + 1
+
+
+@dataclass(frozen=True, slots=True)
+class NumericSummary:
+    """A numeric variable's mean, spread and range.
+
+    Attributes:
+        squares: The sum of squares about the mean.
+        low, high: NaN in a loaded model.
+        values: The distinct values, or None if there are more than any power could need.
+    """
+
+    n: int
+    mean: float
+    squares: float
+    low: float
+    high: float
+    values: frozenset[float] | None
+
+    @classmethod
+    def of(cls, column: Floats, low: float, high: float) -> "NumericSummary":
+        mean = float(np.add.reduce(column)) / len(column)
+        centered = column - mean
+        squares = float(np.einsum("i,i", centered, centered))
+        return cls(len(column), mean, squares, low, high, _few_values(column, low, high))
+
+    def merge(self, other: "NumericSummary") -> "NumericSummary":
+        n, gap = self.n + other.n, other.mean - self.mean
+        values = self.values and other.values and self.values | other.values
+        return NumericSummary(
+            n,
+            self.mean + gap * other.n / n,
+            self.squares + other.squares + gap * gap * self.n * other.n / n,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            values if values and len(values) < _ENOUGH_VALUES else None,
+        )
+
+    @property
+    def sd(self) -> float:
+        return sqrt(self.squares / max(self.n - 1, 1))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range, or without one a stretch about the mean."""
+        reach = 1.5 * self.sd
+        return (self.low, self.high) if isfinite(self.low) else (self.mean - reach, self.mean + reach)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it has the range and the spread of 1, 2, ..., n."""
+        spread = self.n * (self.n**2 - 1) / 12
+        return (
+            self.low in (0, 1) and self.high - self.low + 1 == self.n > 50 and isclose(self.squares, spread)
+        )
+
+    @property
+    def n_values(self) -> int:
+        return len(self.values) if self.values else _ENOUGH_VALUES
+
+    @property
+    def levels(self) -> Sequence[float] | None:
+        """The two values of a number that has just two, and so can count as a factor."""
+        return sorted(self.values) if self.values and len(self.values) == 2 else None
+
+
+def _few_values(column: Floats, low: float, high: float) -> frozenset[float] | None:
+    values = {low, high, *column[:32].tolist()}
+    if len(column) > 32 and len(values) < _ENOUGH_VALUES:
+        unseen = np.ones(len(column), dtype=bool)
+        for value in values:
+            unseen &= column != value
+        values.update(np.unique(column[unseen])[:_ENOUGH_VALUES].tolist())
+    return frozenset(values) if len(values) < _ENOUGH_VALUES else None
+
+
+@dataclass(frozen=True)
+class FactorSummary:
+    """A factor's levels that have rows, and the user's own order of levels, if any."""
+
+    present: frozenset[Level]
+    declared: tuple[Level, ...] = ()
+
+    @classmethod
+    def of(cls, column: Labels) -> "FactorSummary":
+        present = frozenset(
+            column.levels[code] for code in np.flatnonzero(np.bincount(column.codes)).tolist()
+        )
+        return cls(present, column.levels if column.declared else ())
+
+    def merge(self, other: "FactorSummary") -> "FactorSummary":
+        # Parts that disagree on the order, as files' own dictionaries do, declare nothing.
+        return FactorSummary(
+            self.present | other.present, self.declared if self.declared == other.declared else ()
+        )
+
+    @cached_property
+    def levels(self) -> tuple[Level, ...]:
+        if self.declared:
+            return tuple(level for level in self.declared if level in self.present)
+        return tuple(sorted(self.present, key=lambda level: (isinstance(level, str), level)))
+
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(level_text, self.levels)))
+
+
+Summary = NumericSummary | FactorSummary

@@ -1,0 +1,1 @@
+"""Tests, analysis of variance, marginal means and diagnostics: functions of an Estimate or its Residuals."""

@@ -1,0 +1,58 @@
+"""The covariance of an estimate, from which all its standard errors, limits and tests follow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from regsel_formula.linalg.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance of a Solution's `effects`. In that orthonormal basis, the classical one is a single number.
+
+    Attributes:
+        dispersion: The variance of a row of weight 1: for least squares, the MSE.
+        df: Of the t and F distributions that go with it.
+        robust, sandwich: For a robust covariance, its kind and its matrix.
+    """
+
+    dispersion: float
+    df: int
+    robust: str | None = None
+    sandwich: Floats | None = None
+
+    @cached_property
+    def root(self) -> Floats:
+        """Times its transpose, the sandwich. It has no columns for a classical covariance."""
+        if self.sandwich is None or not np.isfinite(self.sandwich).all():
+            return np.zeros((0, 0))
+        values, vectors = np.linalg.eigh(self.sandwich)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+    def between(self, coordinates: Floats) -> Floats:
+        """The covariance matrix of the combinations of effects that the rows give."""
+        scaled = coordinates * self.dispersion if self.sandwich is None else coordinates @ self.sandwich
+        return np.asarray(scaled @ coordinates.T)
+
+    def variances(self, coordinates: Floats) -> Floats:
+        """Its diagonal."""
+        if self.sandwich is None:
+            return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates) * self.dispersion)
+        return np.asarray(np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates))
+
+    def quantile(self, level: float) -> float:
+        """How many standard errors each side of a two-sided interval has."""
+        return float(special.stdtrit(self.df, (1 + level) / 2)) if self.df else np.nan
+
+    def table(self, estimate: Floats, coordinates: Floats) -> dict[str, Floats]:
+        """The columns of a coefficient table, for such combinations."""
+        with np.errstate(all="ignore"):
+            se = np.where(np.isnan(estimate), np.nan, np.sqrt(np.abs(self.variances(coordinates))))
+            t = estimate / se
+        margin = self.quantile(0.95) * se
+        p_value = 2 * special.stdtr(max(self.df, 1), -np.abs(t))
+        limits = {"lower": estimate - margin, "upper": estimate + margin}
+        return {"estimate": estimate, "se": se, "t": t, "p_value": p_value, **limits}

@@ -1,0 +1,146 @@
+"""What fitting a model gives: a Predictor, and with its uncertainty an Estimate. Neither holds any rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.layout import Layout
+from regsel_formula.design.recoding import multiply_out, recenter
+from regsel_formula.linalg.absorbed import AbsorbedProjection
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths, positions
+from regsel_formula.linalg.lapack import times_upper
+from regsel_formula.linalg.solution import NullSpace, Solution
+from regsel_formula.models.covariance import Covariance
+from regsel_formula.models.family import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that point predictions need, which is all that a fold or a rival model is asked for.
+
+    Attributes:
+        coef: Of the columns at the encoder's working centers; zero where aliased.
+        null_intercept: The intercept of the model without terms.
+    """
+
+    encoder: Encoder
+    family: Family
+    coef: Floats
+    null_space: NullSpace
+    null_intercept: float
+
+    def linear(self, block: Floats) -> Floats:
+        """The linear predictor of a block [1 X y], without the offset."""
+        return block[:, self.encoder.layout.first : -1] @ self.coef
+
+    def estimable(self, block: Floats) -> Bools:
+        return self.null_space.estimable(block[:, self.encoder.layout.first : -1])
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A fitted model of any family: coefficients, their covariance, and the encoder that predicts from them.
+
+    Tests, means, plots and saved files need nothing else, and never ask what kind of model it is.
+
+    Attributes:
+        solution: The triangular system that the coefficients solve, at the encoder's working centers.
+        floor: The deviance at and below which the fit is exact to rounding.
+    """
+
+    encoder: Encoder
+    family: Family
+    solution: Solution
+    covariance: Covariance
+    n: int
+    deviance: float
+    null_deviance: float
+    floor: float
+    null_intercept: float
+    mean_weight: float
+
+    @property
+    def layout(self) -> Layout:
+        return self.encoder.layout
+
+    @property
+    def rank(self) -> int:
+        return self.solution.rank
+
+    @property
+    def df_resid(self) -> int:
+        return self.n - self.rank
+
+    @property
+    def is_exact(self) -> bool:
+        return self.deviance <= self.floor
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(
+            self.encoder, self.family, self.solution.coef, self.solution.null_space, self.null_intercept
+        )
+
+    @cached_property
+    def reported(self) -> Solution:
+        """The solution for the columns that the coefficients belong to: those at the centers that users see."""
+        encoder = self.encoder
+        if encoder.working_centers == encoder.centers:
+            return self.solution
+        r = recenter(self.padded(self.solution.r), self.layout, encoder.working_centers, encoder.centers)
+        return replace(self.solution, r=r[:, self.layout.first :])
+
+    def padded(self, r: Floats) -> Floats:
+        """With a column 0 even if there is no intercept, as the layout counts."""
+        return r if self.layout.intercept else np.column_stack([np.zeros(len(r)), r])
+
+    @cached_property
+    def term_columns(self) -> list[Ints]:
+        """Each term's positions among the coefficients."""
+        return [columns - self.layout.first for columns in self.layout.term_columns]
+
+    @cached_property
+    def coef(self) -> Floats:
+        return np.where(self.solution.kept, self.reported.coef, np.nan)
+
+    @cached_property
+    def is_estimable(self) -> Bools:
+        """Which coefficients do not depend on the choice of the aliased columns."""
+        vectors, metric = self.reported.null_space
+        return np.asarray(self.solution.kept & (np.abs(vectors).max(axis=1, initial=0) <= lengths(metric.T)))
+
+    @property
+    def aliased(self) -> list[str]:
+        """The names of the coefficients that are NaN."""
+        return [self.layout.names[column] for column in positions(~self.solution.kept)]
+
+    @property
+    def raw_coef(self) -> dict[str, float]:
+        return multiply_out(self.coef, self.layout, self.encoder.centers)
+
+    @cached_property
+    def coef_table(self) -> dict[str, Floats]:
+        return self.covariance.table(self.coef, self.reported.inverse)
+
+    @property
+    def vcov(self) -> Floats:
+        """The covariance matrix of the coefficients; NaN where one has no standard error."""
+        has_se = ~np.isnan(self.coef_table["se"])
+        return np.where(np.outer(has_se, has_se), self.covariance.between(self.reported.inverse), np.nan)
+
+    def coordinates(self, block: Floats) -> Floats:
+        """The rows of a block [1 X y] in the solution's orthonormal basis. The block may be overwritten."""
+        x, solution = block[:, self.layout.first : -1], self.solution
+        if solution.rank and solution.rank == x.shape[1]:
+            return times_upper(x, solution.inverse)
+        return x @ solution.inverse
+
+    @cached_property
+    def absorbed(self) -> AbsorbedProjection:
+        """For an encoder with a large factor: predictions and leverages without its dummies."""
+        assert self.encoder.large_factor
+        ends = self.layout.first, 1
+        coef, inverse = np.pad(self.solution.coef, ends), np.pad(self.solution.inverse, [ends, (0, 0)])
+        return AbsorbedProjection(self.encoder.large_factor.columns, coef, inverse)

@@ -1,0 +1,107 @@
+"""What a kind of model must be able to do with a design. Directives and resampling ask for nothing else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from regsel_formula.design.design import Design, learn_design
+from regsel_formula.design.model_frame import Sampler
+from regsel_formula.design.partition import Partition
+from regsel_formula.language.terms import Term
+from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.family import Family
+from regsel_formula.models.residuals import Residuals, find_residuals
+from regsel_formula.models.scorer import Scorer
+
+
+class Fitter(ABC):
+    """Fits any of a design's terms, which it knows by number.
+
+    Attributes:
+        robust: The kind of covariance that the formula asks for, if not the model's own.
+    """
+
+    def __init__(self, design: Design, family: Family, robust: str | None) -> None:
+        self.design, self.family, self.robust = design, family, robust
+        self.all_terms = tuple(range(len(design.encoder.layout.terms)))
+
+    @abstractmethod
+    def solve(self, terms: Sequence[int]) -> Estimate:
+        """The estimate, with the covariance that the model itself implies."""
+
+    @abstractmethod
+    def scorer(
+        self, terms: Sequence[int], hierarchical: bool, source: Source, folds: Partition | None
+    ) -> Scorer:
+        """For a search among these terms. If it is `hierarchical`, every model has all its lower terms."""
+
+    def fit(self, terms: Sequence[int]) -> "Fit":
+        return Fit(self, tuple(terms), partial(self.solve, terms))
+
+    @cached_property
+    def full(self) -> tuple[Predictor, CriterionContext]:
+        """The model with all the terms, and what criteria need to know of it."""
+        e, n_terms = self.solve(self.all_terms), len(self.all_terms)
+        facts = e.n, e.null_deviance, e.floor, e.layout.intercept, n_terms, e.deviance, e.rank
+        return e.predictor, CriterionContext(*facts, self.family.log_likelihood)
+
+    @property
+    def context(self) -> CriterionContext:
+        return self.full[1]
+
+    def on(self, design: Design) -> "Fitter":
+        """One like this, for other rows."""
+        return type(self)(design, self.family, self.robust)
+
+    def resampled(self, sampler: Sampler) -> "Fitter":
+        """One for a sample of the rows, with all that it learns from them alone."""
+        return self.on(learn_design(self.design.frame.sample(sampler), is_part=True))
+
+    def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], "Fitter"]]]:
+        """Each part that is held out, and what makes the fitter of the other rows, or fails to."""
+        return ((part, partial(self.resampled, partition.outside(part))) for part in partition.held_out)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model on a fitter's rows. Nothing is computed until it is asked for, as a resample wants only the terms.
+
+    Attributes:
+        solve: Gives the coefficients. A directive that shrinks or averages them would bring its own.
+    """
+
+    fitter: Fitter
+    terms: tuple[int, ...]
+    solve: Callable[[], Estimate]
+
+    @cached_property
+    def _solved(self) -> Estimate:
+        return self.solve()
+
+    @property
+    def predictor(self) -> Predictor:
+        return self._solved.predictor
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return find_residuals(self._solved, self.fitter.design.frame, self.fitter.robust)
+
+    @property
+    def estimate(self) -> Estimate:
+        """With the covariance that the formula asks for. A robust one costs a pass over the rows."""
+        return self.residuals.estimate if self.fitter.robust else self._solved
+
+    @property
+    def rank(self) -> int:
+        return self._solved.rank
+
+    @cached_property
+    def term_list(self) -> list[Term]:
+        candidates = self.fitter.design.encoder.layout.terms
+        return [candidates[term] for term in self.terms]
+
+    @property
+    def names(self) -> list[str]:
+        return [term.name for term in self.term_list]

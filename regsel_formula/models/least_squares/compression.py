@@ -1,0 +1,67 @@
+"""Passes over the rows for least squares, in which the response is y less the offset."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.errors import DataError
+from regsel_formula.linalg.absorbed import AbsorbedRFactor
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.rfactor import RFactor, compress
+from regsel_formula.models.least_squares.candidates import SumOverRows
+
+# Their squares must fit in a float.
+_SMALLEST, _LARGEST = 1e-140, 1e140
+
+
+def compress_frame(encoder: Encoder, frame: ModelFrame) -> RFactor:
+    with np.errstate(over="ignore", invalid="ignore"):
+        rfactor: RFactor = frame.reduce(
+            lambda batch: compress_batch(encoder, batch), merge, "fitting"
+        ).expanded()
+    peak = np.maximum(rfactor.r.max(axis=0), -rfactor.r.min(axis=0))
+    if len(extreme := np.flatnonzero(~(peak < _LARGEST) | ((peak > 0) & (peak < _SMALLEST)))):
+        layout = encoder.layout
+        name = ["The weight", *layout.names[layout.intercept :], encoder.response.name][extreme[0]]
+        raise DataError(f"{name} is too large or too small to be squared. Change its units, or use scale().")
+    return rfactor
+
+
+def compress_batch(encoder: Encoder, batch: Batch) -> Any:
+    """An RFactor or an AbsorbedRFactor: either merges with its like, and is an RFactor once `expanded`."""
+    values, y, offset, weights = encoder.observations(batch)
+    large = encoder.large_factor
+    blocks = (large.rest if large else encoder).blocks(values, y - offset)
+    weighted = ((rows, block, None if weights is None else weights[rows]) for rows, block in blocks)
+    if not large:
+        return compress((block, w) for _, block, w in weighted)
+    codes = values[large.name]
+    return reduce(
+        merge, (AbsorbedRFactor.of(large.columns, block, w, codes[rows]) for rows, block, w in weighted)
+    )
+
+
+def merge(a: Any, b: Any) -> Any:
+    return a.merge(b)
+
+
+def sum_over_rows(encoder: Encoder, frame: ModelFrame, copy: bool) -> SumOverRows:
+    """With `copy`, rows in memory are encoded now, and once."""
+
+    def weighted(batch: Batch) -> Iterator[Floats]:
+        values, y, offset, weights = encoder.observations(batch)
+        for rows, block in encoder.blocks(values, y - offset):
+            yield block if weights is None else block * np.sqrt(weights[rows])[:, None]
+
+    def from_frame(summarize: Callable[[Floats], Floats]) -> Floats:
+        return frame.reduce(lambda batch: np.asarray(sum(map(summarize, weighted(batch)))), np.add, "PRESS")
+
+    if not (copy and frame.scan.in_memory):
+        return from_frame
+    blocks = frame.reduce(lambda batch: list(weighted(batch)), list.__add__, "encoding")
+    return lambda summarize: np.asarray(sum(map(summarize, blocks)))

@@ -1,0 +1,144 @@
+"""The fitter of the normal linear model. It compresses the rows once, and fits from their R factor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.design import Design, learn_design
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.hierarchy import unshiftable
+from regsel_formula.design.model_frame import Sampler
+from regsel_formula.design.partition import Partition, all_but_each
+from regsel_formula.design.recoding import recenter
+from regsel_formula.design.schema import Schema, summarize_batch
+from regsel_formula.linalg.arrays import concatenate
+from regsel_formula.linalg.rfactor import RFactor
+from regsel_formula.linalg.solution import NullSpace
+from regsel_formula.models.covariance import Covariance
+from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.family import Family
+from regsel_formula.models.fitter import Fitter
+from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.least_squares.compression import (
+    compress_batch,
+    compress_frame,
+    merge,
+    sum_over_rows,
+)
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.models.scorer import Scorer
+
+# PRESS passes over the rows again and again, so up to this size they are encoded only once.
+_MOST_CELLS_KEPT = 2**25
+
+
+class LeastSquaresFitter(Fitter):
+    """Least squares, from the R factor of all the design's columns. R factors of separate rows merge."""
+
+    def __init__(
+        self, design: Design, family: Family, robust: str | None, rfactor: RFactor | None = None
+    ) -> None:
+        super().__init__(design, family, robust)
+        self.rfactor = rfactor or compress_frame(design.encoder, design.frame)
+
+    def solve(self, terms: Sequence[int]) -> Estimate:
+        return (
+            self._with_all_terms if len(terms) == len(self.all_terms) else self._estimate(*self._only(terms))
+        )
+
+    @cached_property
+    def _with_all_terms(self) -> Estimate:
+        return self._estimate(self.design.encoder, self.rfactor)
+
+    def _estimate(self, encoder: Encoder, rfactor: RFactor) -> Estimate:
+        solution, n = rfactor.solve(encoder.layout.columns), rfactor.n_rows
+        df = n - solution.rank
+        return Estimate(
+            encoder=encoder,
+            family=self.family,
+            solution=solution,
+            covariance=Covariance(solution.sse / df if df else np.nan, df),
+            n=n,
+            deviance=solution.sse,
+            null_deviance=rfactor.total(encoder.layout.intercept),
+            floor=rfactor.floor,
+            null_intercept=float(rfactor.means[-1]),
+            mean_weight=float(rfactor.r[0, 0] ** 2 / n),
+        )
+
+    def _only(self, terms: Sequence[int], keep_working_centers: bool = True) -> tuple[Encoder, RFactor]:
+        """The encoder and the R factor of some of the terms, without going back to the rows."""
+        old, rfactor = self.design.encoder, self.rfactor
+        if (new := old.only(terms, keep_working_centers)) is old:
+            return old, rfactor
+        columns = np.concatenate([[0], concatenate(old.layout.term_columns[term] for term in terms), [-1]])
+        r = recenter(rfactor.r, old.layout, old.working_centers, new.working_centers)[:, columns]
+        return new, RFactor(r, rfactor.n_rows, rfactor.spread[columns])
+
+    @cached_property
+    def full(self) -> tuple[Predictor, CriterionContext]:
+        """Where the first columns already fit every row, the thousands behind them are not factored."""
+        encoder, rfactor, n = self.design.encoder, self.rfactor, self.rfactor.n_rows
+        columns, intercept = encoder.layout.columns, encoder.layout.intercept
+        if len(columns) <= n + 8 or (leading := rfactor.solve(columns[: n + 8])).rank < n:
+            return super().full
+        coef = np.pad(leading.coef, (0, len(columns) - n - 8))
+        predictor = Predictor(
+            encoder, self.family, coef, NullSpace.empty(len(coef)), float(rfactor.means[-1])
+        )
+        facts = n, rfactor.total(intercept), rfactor.floor, intercept, len(self.all_terms), leading.sse, n
+        return predictor, CriterionContext(*facts, self.family.log_likelihood)
+
+    def scorer(
+        self, terms: Sequence[int], hierarchical: bool, source: Source, folds: Partition | None
+    ) -> Scorer:
+        encoder, rfactor = self._only(terms, keep_working_centers=hierarchical)
+        layout, frame, by_fold = encoder.layout, self.design.frame, []
+        if folds:
+            own = list(
+                folds.reduce(frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds").values()
+            )
+            by_fold = [
+                (a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True)
+            ]
+        rows = partial(sum_over_rows, encoder, frame)
+        keeps_rows = source == "press" and rfactor.n_rows * layout.width <= _MOST_CELLS_KEPT
+        candidates = CandidateColumns(
+            rfactor, layout.term_columns, layout.intercept, rows(keeps_rows), tuple(by_fold)
+        )
+        return LeastSquaresScorer(candidates, replace(self.context, n_candidates=len(terms)), rows)
+
+    def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], Fitter]]]:
+        """One pass summarizes and compresses every part; a training part is then a merger of the others."""
+        frame, encoder = self.design.frame, self.design.encoder
+        formula, state = frame.formula, self.design.schema.state
+
+        def summarize(_: int, batch: Batch) -> tuple[Schema, Any]:
+            return summarize_batch(formula, state, batch), compress_batch(encoder, batch)
+
+        def merge_both(a: tuple[Schema, Any], b: tuple[Schema, Any]) -> tuple[Schema, Any]:
+            return merge(a[0], b[0]), merge(a[1], b[1])
+
+        parts = partition.reduce(frame, summarize, merge_both, "folds")
+        for part, others in zip(parts, all_but_each(list(parts.values()), merge_both), strict=True):
+            if part in partition.held_out:
+                yield part, partial(self._from_merged, partition.outside(part), *others)
+
+    def _from_merged(self, sampler: Sampler, schema: Schema, compressed: Any) -> Fitter:
+        design = learn_design(self.design.frame.sample(sampler), is_part=True, known=schema)
+        whole, own = self.design.encoder, design.encoder
+        moved = {name for name, _ in whole.working_centers.items() ^ own.working_centers.items()}
+        if (
+            design.schema is not schema
+            or own.layout != whole.layout
+            or (moved and unshiftable(own.layout, moved))
+        ):
+            return self.on(design)
+        # Only centers differ, so the training rows' own columns are combinations of those compressed.
+        r = recenter(compressed.expanded().r, own.layout, whole.working_centers, own.working_centers)
+        return LeastSquaresFitter(design, self.family, self.robust, RFactor.of(r, schema.n))
