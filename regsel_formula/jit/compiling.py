@@ -1,24 +1,47 @@
-"""How the kernel is compiled, and kept on disk."""
+"""The decorators that compile functions with numba.
+
+Three routes give the same answers, and each is tried if numba refuses the one before. The first uses the
+compiler's internals. The second uses only the private option that turns off reference counts, which code
+that allocates nothing does not need. The last is wholly public, and much the slowest to compile and run.
+"""
 
 import contextlib
-import hashlib
 import sys
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from functools import cache, partial
+from threading import Lock
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
 import numba
-from numba.core import caching, compiler
-from numba.extending import intrinsic
+from numba.extending import typeof_impl
 
+from regsel_formula.jit.cache import CheckedCache, source_digest
 from regsel_formula.progress import is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
 
-# Compiled code allocates nothing, so it can do without reference counts. Infinities keep their meaning.
-_jit: Any = partial(numba.jit, error_model="numpy", fastmath={"contract"}, _nrt=False, no_cfunc_wrapper=True)
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+class _Route(NamedTuple):
+    """One way to compile: numba's decorator for entry points and for callees, and any own `by_reference`."""
+
+    entry_jit: Any
+    callee_jit: Any
+    by_reference_type: Callable[[], Any] | None = None
+
+
+# Of the fast-math options only fused multiply-add is allowed, so that infinities keep their meaning.
+_public_jit: Any = partial(numba.jit, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)
+_uncounted_jit: Any = partial(_public_jit, _nrt=False)
+_routes = [_Route(_uncounted_jit, _uncounted_jit), _Route(_public_jit, _public_jit)]
+with contextlib.suppress(Exception):  # a numba with other internals may fail in any way
+    from regsel_formula.jit import internals
+
+    _routes.insert(
+        0, _Route(_uncounted_jit, internals.link_only(_uncounted_jit), internals.by_reference_type)
+    )
+_route_lock = Lock()
 
 
 def thread_count() -> int:
@@ -26,83 +49,82 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
+@dataclass(frozen=True)
+class _Callee:
+    """A function that only compiled code calls. It is handed to numba only once the route is known."""
+
+    function: Callable[..., Any]
+    is_inlined: bool
+
+
 def compiled(function: Function) -> Function:
     """For a function that only compiled code calls."""
-    return cast(Function, _callee(function, forceinline=False))
+    return cast(Function, _Callee(function, is_inlined=False))
 
 
 def inlined(function: Function) -> Function:
     """As `compiled`, where passing the arguments would cost as much as the work."""
-    return cast(Function, _callee(function, forceinline=True))
+    return cast(Function, _Callee(function, is_inlined=True))
 
 
-def _callee(function: Callable[..., Any], forceinline: bool) -> Any:
-    """Every integer argument counts as an intp. Otherwise numba compiles a copy for each constant passed."""
-    dispatcher = _jit(no_cpython_wrapper=True, forceinline=forceinline, pipeline_class=_LinkOnly)(function)
-    template_for = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template_for(
-        tuple(numba.intp if isinstance(kind, numba.types.Integer) else kind for kind in args), kws
-    )
-    return dispatcher
+@inlined
+def by_reference(fields: Any) -> Any:
+    """A named tuple itself, or by the first route its address, which is far cheaper to pass to callees."""
+    return fields
 
 
-class _LinkOnly(compiler.Compiler):
-    """Stops at LLVM's own code, for the entry point to link and finish.
-
-    numba would optimize each callee and make machine code of it, then do both again inside each caller.
-    """
-
-    def compile_extra(self, func: Callable[..., Any]) -> Any:
-        state = self.state
-        state.flags.no_compile = True
-        library = state.library = state.targetctx.codegen().create_library(func.__qualname__)
-        library._optimize_final_module = lambda: None
-        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
-        result = super().compile_extra(func)  # type: ignore[no-untyped-call]
-        result = result._replace(entry_point=object().__sizeof__)  # only a key, but it must be a built-in
-        state.targetctx.insert_user_function(result.entry_point, result.fndesc, [library])
-        return result
+@typeof_impl.register(_Callee)
+def _type_of_callee(callee: Any, context: Any) -> Any:
+    route = _routes[0]
+    if callee is by_reference and route.by_reference_type:
+        return route.by_reference_type()
+    return numba.typeof(_dispatcher_for(callee, route))  # type: ignore[no-untyped-call]
 
 
-def primitive(typer: Callable[..., Any]) -> Any:
-    """For a function written in LLVM's own instructions."""
-    return intrinsic(typer)
+@cache
+def _dispatcher_for(callee: _Callee, route: _Route) -> Any:
+    return route.callee_jit(callee.function, forceinline=callee.is_inlined)
 
 
-def entry_point(purpose: str) -> Callable[[Function], Function]:
-    """For a function that Python calls. It releases the GIL, and is compiled once per installation."""
+class EntryPoint(Generic[Arguments]):
+    """A decorator for a compiled function that Python calls. It releases the GIL, and is cached on disk."""
 
-    def decorate(function: Function) -> Function:
-        dispatcher = _jit(nogil=True)(function)
-        dispatcher._cache = _Cache(function, purpose)
-        return cast(Function, dispatcher)
+    def __init__(self, function: Callable[Arguments, None]) -> None:
+        self._function, self._sources = function, source_digest(function.__module__)
+        self._dispatcher: Any = None
 
-    return decorate
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        self._dispatcher(*args, **kwargs)
 
+    def prepare(self, purpose: str, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        """Load or compile it, by a call with these arguments, which must ask for no work. This comes first."""
+        with _route_lock:
+            while self._dispatcher is None:
+                try:
+                    self._dispatcher = self._load_or_compile(purpose, lambda call: call(*args, **kwargs))
+                except Exception:
+                    if len(_routes) == 1:
+                        raise
+                    del _routes[0]
 
-class _Cache(caching.NullCache):
-    """numba's disk cache, but one that notices changes in callees' files and may be unwritable."""
-
-    def __init__(self, function: Callable[..., Any], purpose: str) -> None:
-        self._purpose = purpose
+    def _load_or_compile(self, purpose: str, first_call: Callable[[Any], None]) -> Any:
+        jit = partial(_routes[0].entry_jit, self._function, nogil=True)
         try:
-            self._disk: Any = caching.FunctionCache(function)  # type: ignore[no-untyped-call]
-            self._disk._cache_file._source_stamp = _SOURCES.hexdigest()
-        except RuntimeError:  # neither the package nor the user's cache folder can be written
-            self._disk = None
+            dispatcher = jit(cache=True)
+            disk = CheckedCache(dispatcher, self._sources)
+            if not disk.is_intact():
+                disk.clear()
+                _announce(f"{purpose} once")
+        except (RuntimeError, OSError, AttributeError):  # no folder can be written, or numba names none
+            _announce(f"{purpose} for this process (set NUMBA_CACHE_DIR to a writable folder to keep it)")
+            first_call(dispatcher := jit())
+            return dispatcher
+        with contextlib.suppress(OSError):  # on a full disk it is compiled, though not saved
+            first_call(dispatcher)
+            disk.record_checksum()
+        return dispatcher
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        loaded = self._disk and self._disk.load_overload(sig, target_context)
-        if loaded is None and is_watched():
-            when = (
-                "once"
-                if self._disk
-                else "for this process (set NUMBA_CACHE_DIR to a writable folder to keep it)"
-            )
-            print(f"regsel: compiling {self._purpose} {when}. This takes some seconds.", file=sys.stderr)
-        return loaded
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if self._disk:
-            with contextlib.suppress(OSError):
-                self._disk.save_overload(sig, cres)
+def _announce(what: str) -> None:
+    if is_watched():
+        print(f"regsel: compiling {what}. This takes some seconds.", file=sys.stderr)

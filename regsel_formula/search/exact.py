@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
+from regsel_formula import jit
 from regsel_formula.errors import ModelError
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
@@ -74,6 +75,8 @@ def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_l
             f"An exact search takes at most {MOST_COLUMNS:,} columns, and these terms have {n_columns:,}. "
             "Use method=forward or method=stepwise, or fewer terms."
         )
+    if not jit.is_enabled():
+        return branch_and_bound.search(shortlist, time_limit)
     from regsel_formula.search.least_squares import branching  # imports numba
 
     return branching.search(shortlist, candidates, time_limit)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from regsel_formula import jit
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints, echelon
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, Source
@@ -69,13 +70,15 @@ class LeastSquaresScorer(Scorer):
 
     def prediction_errors(self, subsets: Subsets, source: Source) -> Floats:
         candidates, members = self.candidates, subsets.members
-        if self._is_long(members, self.context.n if source == "press" else 200 * len(candidates.folds)):
-            from regsel_formula.models.least_squares import compiled  # imports numba
+        n_rows = self.context.n if source == "press" else 200 * len(candidates.folds)
+        if self._is_long(members, n_rows) and jit.is_enabled():
+            from regsel_formula.models.least_squares import compiled_errors  # imports numba
 
             masks = candidates.column_masks(members)
             if source == "press":
-                return compiled.press(candidates, masks)
-            return np.asarray(cross_validate(compiled.errors_by_fold(candidates, masks), subsets.rank)[0])
+                return compiled_errors.press(candidates, masks)
+            by_fold = compiled_errors.errors_by_fold(candidates, masks)
+            return np.asarray(cross_validate(by_fold, subsets.rank)[0])
         if source == "press":
             batches = [batch.row_maps() for batch in self._factor(candidates.matrix, members)]
             return np.asarray(press(candidates, batches, np.zeros((candidates.matrix.shape[1], 0)))[0])

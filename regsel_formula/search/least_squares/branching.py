@@ -1,7 +1,8 @@
-"""Branch and bound: deals tasks to the kernel's threads, and brings what they find to the shortlist.
+"""The driver of the compiled branch and bound: it deals subtrees to threads, and collects their models.
 
-The threads work in rounds. Between two rounds Python has the clock, Ctrl-C and the progress bar, and
-the shortlist alone decides which models are best, so the answer does not depend on the threads.
+A *task* is a subtree that is still to be searched. The threads work on the tasks in rounds. Between two
+rounds Python attends to the clock, Ctrl-C and the progress bar, and offers the shortlist the models that
+were found. The shortlist alone decides which are best, so the answer does not depend on the threads.
 """
 
 import time
@@ -11,100 +12,99 @@ from dataclasses import replace
 import numpy as np
 
 from regsel_formula.jit.compiling import thread_count
-from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import Progress, progress
-from regsel_formula.search.least_squares.kernel.leverage import NO_GROUPS, Groups, group_rows
-from regsel_formula.search.least_squares.kernel.state import (
+from regsel_formula.search.least_squares.kernel.leverage import held_out_groups
+from regsel_formula.search.least_squares.kernel.thresholds import follow_shortlist, new_thresholds
+from regsel_formula.search.least_squares.kernel.tree import explore
+from regsel_formula.search.least_squares.kernel.worker import (
     ABORT,
     DROPPED,
     FIXED,
     FREE,
     GO,
     PAUSE,
-    Tasks,
-    Terms,
+    Worker,
+    new_found_models,
+    new_worker,
 )
-from regsel_formula.search.least_squares.kernel.tree import explore
-from regsel_formula.search.least_squares.kernel.worker import Worker, new_finds, new_worker
 from regsel_formula.search.least_squares.relaxation import relax
-from regsel_formula.search.least_squares.targets import follow, new_bars
-from regsel_formula.search.least_squares.term_columns import TermColumns, lay_out
+from regsel_formula.search.least_squares.term_columns import term_columns
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
 from regsel_formula.search.stepwise import stepwise_model
 
 _ROUND_SECONDS = 0.2
-# The effort that the calling thread spends before others are worth starting.
+# The effort, roughly in nanoseconds, that the calling thread spends before others are worth starting.
 _SOLO_EFFORT = 1_500_000
-_SCOUT_EFFORT = 500_000
-_SCOUTED_TASKS = 2000
+# While the tasks are fewer than this, each gets only this effort before it is split and goes to the back.
+# The search is then breadth first, so that a good model is found early wherever it lies.
+_BREADTH_FIRST_TASKS, _BREADTH_FIRST_EFFORT = 2000, 500_000
 # A search that lasts this long can afford a stepwise search, whose model it must be able to return.
 _LONG_SECONDS = 0.25
-# With more rows and columns than this, PRESS is bounded by SSE alone.
-_MOST_ROW_CELLS = 2**24
-# Past this, the threads leave it to the shortlist to lower the bars.
-_MOST_KEYS = 256
+# Past this `top`, the threads leave it to the shortlist to lower the thresholds.
+_MOST_TRACKED = 256
 
 
 def search(shortlist: Shortlist, candidates: CandidateColumns, seconds: float) -> bool:
     """Offer the shortlist every model that could join it. False if the time runs out first."""
     problem = shortlist.problem
     with progress("exact search", unit="nodes") as bar:
-        tree = _Search(shortlist, candidates, seconds)
-        if problem.criterion.source == "deviance":
+        tree = _TreeSearch(shortlist, candidates, seconds)
+        if not problem.criterion.predicts:
             return tree.run(bar)
-        # The kernel cannot score PRESS or CV itself, and AIC's best models are nearly as good.
+        # The kernel only bounds PRESS and CV. AIC's best models are nearly as good, and set the first thresholds.
         by_aic = replace(problem, criterion=CRITERIA["AIC"])
-        guide = Shortlist(by_aic, shortlist.top + (1 if shortlist.by_rank else 30), shortlist.by_rank)
-        is_hopeless = _unpredictable_terms(problem, tree.layout)
-        _Search(guide, candidates, seconds / 10).run(bar, without=is_hopeless)
-        tree.offer(guide.models)
-        # No bound sees that a score is infinite, so such terms are searched only if the table needs them.
-        is_proven = tree.run(bar, without=is_hopeless)
-        if is_proven and is_hopeless.any() and (tree.bars.limit == np.inf).any():
-            tree.bars.limit[tree.bars.limit < np.inf] = -np.inf  # those ranks are settled
+        best_by_aic = Shortlist(by_aic, shortlist.top + (1 if shortlist.by_rank else 30), shortlist.by_rank)
+        is_unpredictable = _unpredictable_terms(problem)
+        _TreeSearch(best_by_aic, candidates, seconds / 10).run(bar, without=is_unpredictable)
+        tree.offer(best_by_aic.models)
+        # No bound sees that an error is infinite, so such terms are searched only for ranks that lack models.
+        is_proven = tree.run(bar, without=is_unpredictable)
+        lacks_models = tree.thresholds.cutoff == np.inf
+        if is_proven and is_unpredictable.any() and lacks_models.any():
+            tree.thresholds.cutoff[~lacks_models] = -np.inf
             return tree.run(bar)
         return is_proven
 
 
-class _Search:
+class _TreeSearch:
+    """One search in progress: its tasks, its threads' workers, and what they share."""
+
     def __init__(self, shortlist: Shortlist, candidates: CandidateColumns, seconds: float) -> None:
         began = time.monotonic()
         self.shortlist = shortlist
         self.problem = problem = shortlist.problem
-        self.layout = lay_out(problem, candidates, shortlist.by_rank)
-        self.relaxation = relax(self.layout)
-        self.groups = _groups(problem, candidates, self.layout)
-        self.terms = _terms(problem, self.layout)
-        self.bars = new_bars(problem, self.layout, self.relaxation.margin, shortlist.by_rank)
-        self.signal, self.ticket = np.array([GO]), np.zeros(1, np.intp)
+        self.terms = term_columns(problem, candidates, shortlist.by_rank)
+        self.relaxation = relax(self.terms)
+        self.groups = held_out_groups(candidates, self.terms, problem.criterion.source)
+        self.thresholds = new_thresholds(problem, self.terms, self.relaxation.margin, shortlist.by_rank)
+        self.signal, self.next_task = np.array([GO]), np.zeros(1, np.intp)
         self.workers = [self._new_worker()]
-        self.tasks: Tasks = self.workers[0].left[:0]
+        self.tasks = self.workers[0].unfinished[:0]
         seconds -= time.monotonic() - began
-        if not explore.signatures:  # type: ignore[attr-defined]
-            explore(self.workers[0], self.tasks, self.ticket, 0)  # compiling does not count as searching
-        self.deadline = time.monotonic() + seconds
+        explore.prepare("the exact search", self.workers[0], self.tasks, self.next_task, 0)
+        self.deadline = time.monotonic() + seconds  # compiling does not count as searching
 
     def offer(self, models: Subsets) -> None:
         self.shortlist.offer(models)
-        follow(self.bars, self.shortlist, self.layout.unit)
+        follow_shortlist(self.thresholds, self.shortlist, self.terms.unit)
 
     def run(self, bar: Progress, without: Bools | bool = False) -> bool:
-        """Search the models that have none of these terms."""
-        self.tasks = np.full((1, self.tasks.shape[1]), FREE, dtype=np.int8)
-        self.tasks[0, np.flatnonzero(self.layout.is_idle | without)] = DROPPED
+        """Search the models that have none of these terms. False if the time runs out first."""
+        self.tasks = np.full((1, self.tasks.shape[1]), FREE, dtype=np.int8)  # FREE is 1: all dimensions open
+        self.tasks[0, np.flatnonzero(self.terms.is_always_redundant | without)] = DROPPED
         self.tasks[0, list(self.problem.keep)] = FIXED
         del self.workers[1:]
         self._begin_round()
-        explore(self.workers[0], self.tasks, self.ticket, _SOLO_EFFORT)
-        self._end_round(is_scouting=True)
+        explore(self.workers[0], self.tasks, self.next_task, _SOLO_EFFORT)
+        self._end_round(is_breadth_first=True)
         if len(self.tasks):
-            n_threads = thread_count()
-            self.workers += [self._new_worker() for _ in range(n_threads - 1)]
-            with ThreadPoolExecutor(n_threads) as pool:
+            self.workers += [self._new_worker() for _ in range(thread_count() - 1)]
+            with ThreadPoolExecutor(len(self.workers)) as pool:
                 self._run_until(min(time.monotonic() + _LONG_SECONDS, self.deadline), pool, bar)
                 if len(self.tasks):
                     self.offer(stepwise_model(self.problem))
@@ -113,41 +113,39 @@ class _Search:
 
     def _run_until(self, moment: float, pool: ThreadPoolExecutor, bar: Progress) -> None:
         while len(self.tasks) and time.monotonic() < moment:
-            # While tasks are few each gets a short dive, so that a good model is found wherever it lies.
-            is_scouting = len(self.tasks) < _SCOUTED_TASKS
-            effort = _SCOUT_EFFORT if is_scouting else 2**62
+            is_breadth_first = len(self.tasks) < _BREADTH_FIRST_TASKS
+            effort = _BREADTH_FIRST_EFFORT if is_breadth_first else 2**62
             self._begin_round()
             try:
-                running = [
-                    pool.submit(explore, worker, self.tasks, self.ticket, effort) for worker in self.workers
-                ]
+                running = [pool.submit(explore, w, self.tasks, self.next_task, effort) for w in self.workers]
                 while wait(running, np.clip(self.deadline - time.monotonic(), 0.01, _ROUND_SECONDS)).not_done:
                     self.signal[0] = PAUSE if time.monotonic() < self.deadline else ABORT
             finally:
                 self.signal[0] = ABORT
             for job in running:
                 job.result()
-            bar.advance(self._end_round(is_scouting), self._note())
+            bar.advance(self._end_round(is_breadth_first), self._note())
 
     def _begin_round(self) -> None:
-        self.signal[0], self.ticket[0] = GO, 0
+        self.signal[0], self.next_task[0] = GO, 0
 
-    def _end_round(self, is_scouting: bool) -> int:
-        """Collect what the threads found and what they left. Returns how many nodes they opened."""
-        found, left, nodes = [], [], 0
+    def _end_round(self, is_breadth_first: bool) -> int:
+        """Collect the threads' models and unfinished tasks. Returns how many nodes they opened."""
+        models, unfinished, n_nodes = [], [], 0
         for i, worker in enumerate(self.workers):
-            finds, tally = worker.finds, worker.tally[0]
-            sse, rank = finds.sse * self.layout.unit, finds.rank + self.problem.context.intercept
-            found.append(Subsets(finds.members, sse, rank, sse)[: tally["n_found"]])
-            left.append(worker.left[: tally["n_left"]])
-            nodes += int(tally["nodes"])
-            if tally["n_found"] == len(sse):  # one node alone may hold more models than there was room for
-                larger = new_finds(2 * len(sse), self.problem.n_terms, finds.keys)
-                self.workers[i] = worker._replace(finds=larger)
-        self.offer(Subsets.join(found))
-        untouched = self.tasks[self.ticket[0] :]
-        self.tasks = np.concatenate([untouched, *left] if is_scouting else [*left, untouched])
-        return nodes
+            found, counters = worker.found, worker.counters[0]
+            sse, rank = found.sse * self.terms.unit, found.rank + self.problem.context.intercept
+            models.append(Subsets(found.members, sse, rank, sse)[: counters["n_found"]])
+            unfinished.append(worker.unfinished[: counters["n_unfinished"]])
+            n_nodes += int(counters["n_nodes"])
+            if counters["n_found"] == len(sse):  # one node alone may hold more models than there was room for
+                self.workers[i] = worker._replace(found=new_found_models(2 * len(sse), self.problem.n_terms))
+        self.offer(Subsets.join(models))
+        untouched = self.tasks[self.next_task[0] :]
+        self.tasks = np.concatenate(
+            [untouched, *unfinished] if is_breadth_first else [*unfinished, untouched]
+        )
+        return n_nodes
 
     def _note(self) -> str:
         best, problem = self.shortlist.models[:1], self.problem
@@ -158,58 +156,12 @@ class _Search:
 
     def _new_worker(self) -> Worker:
         top = self.shortlist.top
-        n_keys = top if self.problem.criterion.source == "deviance" and top <= _MOST_KEYS else 0
-        return new_worker(
-            self.layout, self.relaxation, self.groups, self.terms, self.bars, self.signal, n_keys
-        )
+        n_tracked = 0 if self.problem.criterion.predicts or top > _MOST_TRACKED else top
+        return new_worker(self.terms, self.relaxation, self.groups, self.thresholds, self.signal, n_tracked)
 
 
-def _unpredictable_terms(problem: Problem, layout: TermColumns) -> Bools:
+def _unpredictable_terms(problem: Problem) -> Bools:
     """The terms that make PRESS or CV infinite in any model, as a level with one row does."""
     is_kept = problem.members(problem.keep)[0]
-    smallest = problem.score(np.eye(len(is_kept), dtype=bool) | layout.needs | is_kept)
+    smallest = problem.score(np.eye(len(is_kept), dtype=bool) | problem.members(*problem.needs) | is_kept)
     return np.asarray(np.isinf(smallest.error) & ~is_kept)
-
-
-def _terms(problem: Problem, layout: TermColumns) -> Terms:
-    is_plain = (layout.widths == 1) & (layout.weight == 1)
-    weights = layout.weight[~layout.is_idle & ~problem.members(problem.keep)[0]]
-    return Terms(
-        start=layout.start,
-        owner=np.repeat(np.arange(len(is_plain)), layout.widths),
-        weight=layout.weight,
-        needed_by=np.ascontiguousarray(layout.needs.T),
-        is_needed=layout.needs.sum(axis=0) > 0,
-        must_add=layout.must_add,
-        is_plain=is_plain,
-        are_all_plain=bool(is_plain.all()),
-        lightest=int(weights.min(initial=1)),
-        heaviest=int(weights.max(initial=0)),
-        min_size=int(problem.min_size),
-        max_size=int(min(problem.max_size, len(is_plain))),
-        max_rank=int(min(problem.max_rank - problem.context.intercept, layout.spans.sum())),
-    )
-
-
-def _groups(problem: Problem, candidates: CandidateColumns, layout: TermColumns) -> Groups:
-    """The groups of rows that PRESS or CV leaves out. A fold's triangle stands for its rows."""
-    intercept = int(problem.context.intercept)
-    columns = np.append(np.arange(intercept), layout.columns)
-    parts: list[Floats] = []
-
-    def keep_rows(block: Floats) -> Floats:
-        parts.append(candidates.standardize(block)[:, columns])
-        return np.zeros(1)
-
-    if problem.criterion.source == "folds":
-        parts += [candidates.standardize(held_out.r)[:, columns] for _, held_out in candidates.folds]
-        rows = np.zeros((len(parts), max(map(len, parts)), len(columns)))
-        for group, part in zip(rows, parts, strict=True):
-            group[: len(part)] = part
-    elif problem.criterion.source == "press" and problem.context.n * len(columns) <= _MOST_ROW_CELLS:
-        candidates.sum_over_rows(keep_rows)
-        rows = np.concatenate(parts)[:, None]
-    else:
-        return NO_GROUPS
-    rows[:, :, -1] /= np.sqrt(layout.unit)
-    return group_rows(rows, intercept)

@@ -20,7 +20,7 @@ def kernel_only(monkeypatch):
 def many_small_tasks(monkeypatch):
     """Every node becomes a task of its own, and three threads share them."""
     monkeypatch.setattr(branching, "_SOLO_EFFORT", 0)
-    monkeypatch.setattr(branching, "_SCOUT_EFFORT", 0)
+    monkeypatch.setattr(branching, "_BREADTH_FIRST_EFFORT", 0)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
 
 

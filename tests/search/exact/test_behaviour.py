@@ -1,10 +1,12 @@
 """What a user sees of an exact search, through `rs.fit`."""
 
-import signal
+import itertools
+import os
 import subprocess
 import sys
 import textwrap
-import time
+import threading
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -13,6 +15,8 @@ import pytest
 
 import regsel_formula as rs
 from regsel_formula import progress
+from regsel_formula.search import listing
+from regsel_formula.search.least_squares import branching
 
 
 def table(n, p, seed=0, shared=0.0, noise=1.0):
@@ -24,25 +28,61 @@ def table(n, p, seed=0, shared=0.0, noise=1.0):
     )
 
 
-HOPELESS = table(200, 150, shared=1)
+# No machine could prove the best model of these.
+TOO_HARD = table(200, 150, shared=1)
 
 
-def python(code, **options):
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The tree search's clock runs by its work, a second for 10,000 nodes, however busy the machine is."""
+    clock = SimpleNamespace(seconds=0.0, monotonic=lambda: clock.seconds)
+    end_round = branching._TreeSearch._end_round
+
+    def end_round_and_tick(*args, **kwargs):
+        n_nodes = end_round(*args, **kwargs)
+        clock.seconds += n_nodes / 10_000
+        return n_nodes
+
+    monkeypatch.setattr(branching, "time", clock)
+    monkeypatch.setattr(branching._TreeSearch, "_end_round", end_round_and_tick)
+
+
+def python(code, **environment):
+    """What the code prints in a new process."""
     prelude = "import sys, numpy as np, pandas as pd, regsel_formula as rs\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def test_a_small_search_does_not_import_numba():
-    out, err = python("""
+    out = python("""
         data = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 16))).add_prefix("x")
         rs.fit("x0 ~ . | select()", data).subsets
         rs.fit("x0 ~ quad(x1, x2, x3, x4) | select(PRESS, method=subsets)", data).subsets
         rs.fit("x0 ~ quad(x1, x2, x3, x4) | select(Cp, method=all)", data).subsets
         print("numba" in sys.modules)
-    """).communicate()
+    """)
 
-    assert out == "False\n", err
+    assert out == "False\n"
+
+
+def test_searches_work_when_numba_is_told_not_to_compile():
+    """Both searches would be compiled. The noise is orthogonal to every column, so only x0 and x2 help."""
+    out = python(
+        """
+        x = np.linalg.qr(np.random.default_rng(0).standard_normal((2000, 25)))[0]
+        data = pd.DataFrame(x[:, :24]).add_prefix("x").assign(y=x[:, 0] + x[:, 2] + x[:, 24])
+        best = rs.fit("y ~ 0 + . | select(BIC, method=best, time_limit=1e9)", data)
+        fewer = data.drop(columns=data.columns[13:24])
+        listed = rs.fit("y ~ 0 + . | select(PRESS, method=all, time_limit=1e9)", fewer)
+        print(*best.terms, best.proven, *listed.terms, len(listed.subsets))
+        """,
+        NUMBA_DISABLE_JIT="1",
+    )
+
+    assert out.split() == ["x0", "x2", "True", "x0", "x2", str(2**13)]
 
 
 @pytest.mark.parametrize(
@@ -60,13 +100,13 @@ def test_the_answer_is_the_same_for_any_number_of_threads(monkeypatch, select):
 
 
 @pytest.mark.parametrize("select", ["AIC, method=best", "AIC, method=subsets", "PRESS, method=best"])
-@pytest.mark.parametrize("seconds", [0.001, 0.4])
+@pytest.mark.parametrize("seconds", [0.001, 0.1])
 def test_at_the_time_limit_the_model_is_unproven_and_no_worse_than_stepwise(select, seconds):
     criterion = select.split(",")[0]
-    stepwise = rs.fit(f"y ~ . | select({criterion}, method=stepwise)", HOPELESS)
+    stepwise = rs.fit(f"y ~ . | select({criterion}, method=stepwise)", TOO_HARD)
 
     with pytest.warns(rs.RegselWarning, match="time limit"):
-        result = rs.fit(f"y ~ . | select({select}, time_limit={seconds})", HOPELESS)
+        result = rs.fit(f"y ~ . | select({select}, time_limit={seconds})", TOO_HARD)
 
     assert not result.proven
     assert result.criteria[criterion] <= stepwise.criteria[criterion] + 1e-9
@@ -74,12 +114,13 @@ def test_at_the_time_limit_the_model_is_unproven_and_no_worse_than_stepwise(sele
 
 def test_a_size_is_met_even_when_there_is_no_time():
     with pytest.warns(rs.RegselWarning, match="time limit"):
-        result = rs.fit("y ~ . | select(BIC, method=best, size=40, time_limit=0.001)", HOPELESS)
+        result = rs.fit("y ~ . | select(BIC, method=best, size=40, time_limit=0.001)", TOO_HARD)
 
     assert len(result.terms) == 40
 
 
-def test_a_listing_that_runs_out_of_time_still_holds_the_stepwise_model():
+def test_a_listing_that_runs_out_of_time_still_holds_the_stepwise_model(monkeypatch):
+    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     data = table(50, 19)
     stepwise = rs.fit("y ~ . | select(BIC, method=stepwise)", data)
 
@@ -90,41 +131,47 @@ def test_a_listing_that_runs_out_of_time_still_holds_the_stepwise_model():
     assert result.criteria["BIC"] <= stepwise.criteria["BIC"] + 1e-9
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_stops_a_search_within_a_second():
-    job = python("""
-        import signal
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        data = pd.DataFrame(np.random.default_rng(0).standard_normal((200, 150))).add_prefix("x")
-        rs.fit("x0 ~ . | select(AIC, method=best, time_limit=0.01)", data)
-        try:
-            print("searching", flush=True)
-            rs.fit("x0 ~ . | select(AIC, method=best)", data)
-        except KeyboardInterrupt:
-            print("stopped", flush=True)
-    """)
-    assert job.stdout.readline() == "searching\n"
-    time.sleep(0.8)
+def test_ctrl_c_stops_threads_that_would_otherwise_never_return(monkeypatch):
+    wait, threads = branching.wait, set(threading.enumerate())
 
-    start = time.monotonic()
-    job.send_signal(signal.SIGINT)
+    def interrupted(running, timeout):
+        if wait(running, timeout).not_done:
+            raise KeyboardInterrupt
+        return wait(running)
 
-    assert job.stdout.readline() == "stopped\n"
-    assert time.monotonic() - start < 1
-    job.communicate(timeout=10)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)  # so that none stops in order to share
+    monkeypatch.setattr(branching, "_BREADTH_FIRST_TASKS", 0)
+    monkeypatch.setattr(branching, "wait", interrupted)
+
+    with pytest.raises(KeyboardInterrupt):
+        rs.fit("y ~ . | select(AIC, method=best, time_limit=1e9)", TOO_HARD)
+
+    assert set(threading.enumerate()) <= threads
 
 
 @pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
 @pytest.mark.parametrize("is_watched", [True, False])
 def test_progress_goes_only_to_a_watched_standard_error(monkeypatch, capsys, is_watched):
-    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0.0)
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", -1.0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_watched)
 
-    rs.fit("y ~ . | select(AIC, method=best, time_limit=0.4)", HOPELESS)
+    rs.fit("y ~ . | select(AIC, method=best, time_limit=0.4)", TOO_HARD)
 
     out, err = capsys.readouterr()
     assert not out
-    assert "best AIC so far" in err if is_watched else not err
+    assert "exact search" in err if is_watched else not err
+
+
+def test_progress_tells_the_best_value_so_far(monkeypatch):
+    notes = []
+    monkeypatch.setattr(progress.Progress, "advance", lambda self, amount=1, note="": notes.append(note))
+
+    with pytest.warns(rs.RegselWarning, match="time limit"):
+        result = rs.fit("y ~ . | select(AIC, method=best, time_limit=0.4)", TOO_HARD)
+
+    values = [float(note.removeprefix("best AIC so far ")) for note in notes if note]
+    assert values == sorted(values, reverse=True)
+    assert values[-1] >= result.criteria["AIC"] - 1e-3
 
 
 def test_too_many_models_to_list_is_refused_with_the_cure():
@@ -138,7 +185,7 @@ def test_a_listing_counts_only_the_models_that_few_rows_allow():
     assert len(result.subsets) == 1 + 25 + 300 + 2300
 
 
-def test_a_list_of_the_best_does_not_repeat_a_model_with_an_idle_term_added():
+def test_a_list_of_the_best_does_not_repeat_a_model_with_a_redundant_term_added():
     data = table(50, 5)[["x0", "x2", "y"]].assign(both=lambda d: d.x0 + d.x2, y=lambda d: d.y + 2 * d.x0)
 
     best = rs.fit("y ~ x0 + x2 + both | select(BIC, method=best, top=8)", data).subsets.terms.tolist()

@@ -1,1 +1,1 @@
-"""The code that numba compiles. Importing any module here imports numba."""
+"""The compiled branch and bound, and the arrays that it works on. Start with `tree.py`. It imports numba."""

@@ -1,8 +1,9 @@
-"""Symmetric elimination on a stack of levels, each O(p): a level's rows are derived only when asked for.
+"""Gaussian elimination of a symmetric system, the sweep of leaps and bounds, at a cost of O(p) a step.
 
-The search keeps two such stacks. On the upper side the matrix is (X'X)^-1 and the vector holds the
-coefficients, so eliminating a column drops it from the model. On the lower side they are X'X and X'y,
-and eliminating a column adds it.
+The search keeps two. In the *backward* system the matrix is (X'X)^-1 and the vector holds the coefficients,
+so eliminating a column drops it from the model. In the *forward* system they are X'X and X'y, and
+eliminating a column adds it. Either way SSE moves by vector[j]^2 / matrix[j, j]. So a step updates only the
+vector and the diagonal, and other rows of the matrix are derived when they are asked for.
 """
 
 from typing import NamedTuple
@@ -10,152 +11,157 @@ from typing import NamedTuple
 import numpy as np
 
 from regsel_formula.jit.compiling import compiled, inlined
-from regsel_formula.jit.lanes import LANE, aligned, filled, larger, load, store, unless_below
+from regsel_formula.jit.simd import PACKET, aligned, broadcast, load, maximum, store, zero_if_below
 from regsel_formula.linalg.arrays import Floats, Ints
-from regsel_formula.search.least_squares.relaxation import NEGLIGIBLE, ROUNDING_RIDGE, System
+from regsel_formula.search.least_squares.relaxation import NEGLIGIBLE, ROUNDING_RIDGE, LinearSystem
 
 _CACHE_CELLS = 2**21
-# A diagonal entry below this has been cancelled to nothing, or past it.
-SPENT = 1e-50
+# A diagonal entry below this has been cancelled to nothing, or past it: its column is aliased.
+ZERO_PIVOT = 1e-50
 
 
-class Side(NamedTuple):
-    """Level L is level L - 1 less the outer product of ratio[L] and pivot[L].
+class Elimination(NamedTuple):
+    """A system after each step of elimination. To undo steps is just to go back to an earlier one.
+
+    The matrix at step s is that at step s - 1, less the outer product of multipliers[s] and pivot_row[s].
 
     Attributes:
-        is_halved: Whether a derived row is right only from the lane of its own column on.
-        rows: A cache of derived rows, a power of two of them, and then the rows of level 0.
-        tags: For each cached row, the stamp that its level had when the row was derived.
-        stamps: For each level, a number that no other level has had.
-        sse: For each level, a lower bound on the SSE of its model.
+        is_halved: Whether rows are derived only from the packet of their diagonal entry onward.
+        rows: A cache of derived rows, a power of two of them, and then the rows of step 0.
+        versions: For each step, a number that is new whenever the step is redone, and that no other has had.
+        cached_versions: For each cached row, the version of the step from which it was derived.
+        sse: For each step, a lower bound on the SSE of its model.
     """
 
     is_halved: bool
     rows: Floats
-    tags: Ints
-    stamps: Ints
-    pivot: Floats
-    ratio: Floats
+    versions: Ints
+    cached_versions: Ints
+    pivot_row: Floats
+    multipliers: Floats
     diagonal: Floats
     vector: Floats
     sse: Floats
 
 
-def new_side(system: System, n_levels: int, is_halved: bool) -> Side:
+def new_elimination(system: LinearSystem, n_steps: int, is_halved: bool) -> Elimination:
     width = len(system.vector)
-    n_cached = 1 << max(min(n_levels * width, _CACHE_CELLS // max(width, 1)), width).bit_length()
-    rows, sse = aligned(n_cached + width, width), np.full(n_levels, system.sse)
-    pivot, ratio, diagonal, vector = aligned(4, n_levels, width)
-    side = Side(
-        is_halved, rows, np.full(n_cached, -1), np.arange(n_levels), pivot, ratio, diagonal, vector, sse
+    n_cached = 1 << max(min(n_steps * width, _CACHE_CELLS // max(width, 1)), width).bit_length()
+    rows, sse = aligned(n_cached + width, width), np.full(n_steps, system.sse)
+    pivot_row, multipliers, diagonal, vector = aligned(4, n_steps, width)
+    rows[n_cached:, :width], vector[0, :width] = system.matrix, system.vector
+    diagonal[0, :width], diagonal[0, width:] = system.matrix.diagonal(), 1
+    versions, cached_versions = np.arange(n_steps), np.full(n_cached, -1)
+    return Elimination(
+        is_halved, rows, versions, cached_versions, pivot_row, multipliers, diagonal, vector, sse
     )
-    rows[n_cached:, :width] = system.matrix
-    side.diagonal[0] = 1
-    side.diagonal[0, :width] = system.matrix.diagonal()
-    side.vector[0, :width] = system.vector
-    return side
 
 
 @inlined
-def _first_kept(side: Side, column: int) -> int:
-    return column // LANE * LANE * side.is_halved
+def _first_derived(system: Elimination, column: int) -> int:
+    return column // PACKET * PACKET * system.is_halved
 
 
 @inlined
-def find_row(side: Side, level: int, column: int) -> int:
-    """The place in `side.rows` of this level's row. It holds until another row is asked for."""
-    rows, n_cached = side.rows, len(side.tags)
-    width, known = len(rows) - n_cached, level
-    while known and side.tags[(known * width + column) & (n_cached - 1)] != side.stamps[known]:
+def find_row(system: Elimination, step: int, column: int) -> int:
+    """The place in `system.rows` of a column's row at this step. It holds until another row is asked for."""
+    rows, cached, n_cached = system.rows, system.cached_versions, len(system.cached_versions)
+    width, known = len(rows) - n_cached, step
+    while known and cached[(known * width + column) & (n_cached - 1)] != system.versions[known]:
         known -= 1
     slot = (known * width + column) & (n_cached - 1) if known else n_cached + column
-    while known < level:
+    while known < step:
         known += 1
         source, slot = slot, (known * width + column) & (n_cached - 1)
-        ratio = side.ratio[known, column]
-        for t in range(_first_kept(side, column), width, LANE):
-            store(rows, slot, t, load(rows, source, t) - load(side.pivot, known, t) * ratio)
-        side.tags[slot] = side.stamps[known]
+        multiplier = system.multipliers[known, column]
+        for t in range(_first_derived(system, column), width, PACKET):
+            store(rows, slot, t, load(rows, source, t) - load(system.pivot_row, known, t) * multiplier)
+        cached[slot] = system.versions[known]
     return slot
 
 
 @inlined
-def eliminate(side: Side, level: int, column: int) -> float:
-    """Fill the next level but for its `sse`, and return how far that moves."""
-    slot, above = find_row(side, level, column), level + 1
-    inverse, entry = 1 / side.diagonal[level, column], side.vector[level, column]
-    for t in range(0, side.rows.shape[1], LANE):
-        if t >= _first_kept(side, column):
-            pivot = load(side.rows, slot, t)
-        else:
-            pivot = load(side.rows, len(side.tags) + column, t)
-            for below in range(1, above):
-                pivot = pivot - load(side.pivot, below, t) * side.ratio[below, column]
-        ratio = pivot * inverse
-        store(side.pivot, above, t, pivot)
-        store(side.ratio, above, t, ratio)
-        store(side.diagonal, above, t, larger(load(side.diagonal, level, t) - pivot * ratio, SPENT * SPENT))
-        store(side.vector, above, t, load(side.vector, level, t) - ratio * entry)
-    side.stamps[above] += len(side.stamps)
+def eliminate(system: Elimination, step: int, column: int) -> float:
+    """Fill in the next step but for its `sse`, and return how far that moves."""
+    slot, after = find_row(system, step, column), step + 1
+    inverse, entry = 1 / system.diagonal[step, column], system.vector[step, column]
+    for t in range(0, system.rows.shape[1], PACKET):
+        if t >= _first_derived(system, column):
+            row = load(system.rows, slot, t)
+        else:  # the cache lacks this half of the row, so derive it from step 0
+            row = load(system.rows, len(system.cached_versions) + column, t)
+            for earlier in range(1, after):
+                row = row - load(system.pivot_row, earlier, t) * system.multipliers[earlier, column]
+        multipliers = row * inverse
+        diagonal = maximum(load(system.diagonal, step, t) - row * multipliers, ZERO_PIVOT * ZERO_PIVOT)
+        store(system.pivot_row, after, t, row)
+        store(system.multipliers, after, t, multipliers)
+        store(system.diagonal, after, t, diagonal)
+        store(system.vector, after, t, load(system.vector, step, t) - multipliers * entry)
+    system.versions[after] += len(system.versions)
     return float(entry * entry * inverse)
 
 
-class Aliasing(NamedTuple):
-    """The ways in which the upper model's coefficients can change while its fit does not.
+class NullSpace(NamedTuple):
+    """The ways in which the backward system's coefficients can change while its fit does not.
 
     Attributes:
-        null: [n, :n] holds those null vectors, once n of them are left.
-        reach: [n, column] is the column's largest entry in them. If not zero, dropping it costs nothing.
-        left: For each level of the upper side, how many are left.
+        nullity: For each step of the backward system, how many null vectors its model has.
+        vectors: [n, :n] holds them at nullity n.
+        largest: [n, column] is the column's largest entry in those. If that is not zero, the column is
+            aliased, and dropping it costs nothing.
     """
 
-    null: Floats
-    reach: Floats
-    left: Ints
+    nullity: Ints
+    vectors: Floats
+    largest: Floats
 
 
-def new_aliasing(null: Floats, n_levels: int) -> Aliasing:
-    count, width = null.shape
-    aliasing = Aliasing(aligned(count + 1, count, width), aligned(count + 1, width), np.full(n_levels, count))
-    aliasing.null[count, :, :width] = null
-    aliasing.reach[count, :width] = np.abs(null).max(axis=0, initial=0)
-    return aliasing
+def new_null_space(null: Floats, n_steps: int) -> NullSpace:
+    nullity, width = null.shape
+    vectors, largest = aligned(nullity + 1, nullity, width), aligned(nullity + 1, width)
+    vectors[nullity, :, :width], largest[nullity, :width] = null, np.abs(null).max(axis=0, initial=0)
+    return NullSpace(np.full(n_steps, nullity), vectors, largest)
 
 
 @inlined
-def drop_column(upper: Side, aliasing: Aliasing, level: int, column: int) -> int:
-    """The level of the upper model without this column."""
-    cost, left = eliminate(upper, level, column), aliasing.left[level]
-    if aliasing.reach[left, column]:
-        _hand_over(upper, aliasing, level, column)
-        upper.sse[level + 2], aliasing.left[level + 2] = upper.sse[level], left - 1
-        return level + 2
-    upper.sse[level + 1], aliasing.left[level + 1] = upper.sse[level] + cost, left
-    return level + 1
+def drop_column(backward: Elimination, null: NullSpace, step: int, column: int) -> int:
+    """Drop a column from this step's model. Returns the step that holds the result."""
+    cost, nullity = eliminate(backward, step, column), null.nullity[step]
+    if null.largest[nullity, column]:
+        _restore_fit(backward, null, step, column)
+        backward.sse[step + 2], null.nullity[step + 2] = backward.sse[step], nullity - 1
+        return step + 2
+    backward.sse[step + 1], null.nullity[step + 1] = backward.sse[step] + cost, nullity
+    return step + 1
 
 
 @compiled
-def _hand_over(upper: Side, aliasing: Aliasing, level: int, column: int) -> None:
-    """After a column is eliminated, let the columns aliased with it restore the fit. Uses up a null vector."""
-    left, dropped, restored = aliasing.left[level], level + 1, level + 2
-    null, reach, used = aliasing.null, aliasing.reach, 0
-    while abs(null[left, used, column]) < reach[left, column]:
+def _restore_fit(backward: Elimination, null: NullSpace, step: int, column: int) -> None:
+    """Once an aliased column is eliminated, take a second step in which its aliases make up for it.
+
+    The coefficients move along the null vector with the largest entry for the column, until the column's
+    own is zero. That vector is then eliminated from the other null vectors.
+    """
+    nullity, dropped, restored, used = null.nullity[step], step + 1, step + 2, 0
+    before, after = null.vectors[nullity], null.vectors[nullity - 1]
+    while abs(before[used, column]) < null.largest[nullity, column]:
         used += 1
-    variance, coefficient = upper.diagonal[level, column], upper.vector[level, column]
-    inverse, before, after = 1 / null[left, used, column], null[left], null[left - 1]
-    for t in range(0, reach.shape[1], LANE):
-        share = load(before, used, t) * inverse
-        gap = load(upper.ratio, dropped, t) - share
-        growth = (gap * gap + share * share * ROUNDING_RIDGE) * variance
-        store(upper.pivot, restored, t, gap * -variance)
-        store(upper.ratio, restored, t, gap)
-        store(upper.diagonal, restored, t, load(upper.diagonal, dropped, t) + growth)
-        store(upper.vector, restored, t, load(upper.vector, level, t) - share * coefficient)
-        greatest = filled(0.0)
-        for other in range(left - 1):
+    variance, coefficient = backward.diagonal[step, column], backward.vector[step, column]
+    inverse = 1 / before[used, column]
+    for t in range(0, null.largest.shape[1], PACKET):
+        direction = load(before, used, t) * inverse
+        gap = load(backward.multipliers, dropped, t) - direction
+        growth = (gap * gap + direction * direction * ROUNDING_RIDGE) * variance
+        store(backward.pivot_row, restored, t, gap * -variance)
+        store(backward.multipliers, restored, t, gap)
+        store(backward.diagonal, restored, t, load(backward.diagonal, dropped, t) + growth)
+        store(backward.vector, restored, t, load(backward.vector, step, t) - direction * coefficient)
+        largest = broadcast(0.0)
+        for other in range(nullity - 1):
             source = other + (other >= used)
-            entry = unless_below(load(before, source, t) - share * before[source, column], NEGLIGIBLE)
+            entry = zero_if_below(load(before, source, t) - direction * before[source, column], NEGLIGIBLE)
             store(after, other, t, entry)
-            greatest = larger(greatest, larger(entry, 0.0 - entry))
-        store(reach, left - 1, t, greatest)
-    upper.stamps[restored] += len(upper.stamps)
+            largest = maximum(largest, maximum(entry, 0.0 - entry))
+        store(null.largest, nullity - 1, t, largest)
+    backward.versions[restored] += len(backward.versions)

@@ -1,307 +1,339 @@
-"""The walk over the tree, depth first."""
+"""The depth-first walk over the tree of subsets.
 
-from regsel_formula.jit.compiling import compiled, entry_point, inlined
-from regsel_formula.jit.lanes import take_ticket
+A node has fixed terms and free terms, and stands for every model that has all of the first and any of the
+second. Its free terms are sorted, the costliest to drop first. Child i fixes the first i of them and drops
+the next, with the terms that need that one. So the children share out all the node's models but the
+largest, and the early children, which have the most models, have the highest bounds.
+
+As in leaps and bounds, one walk serves models of every dimension. A dimension is *open* at a node while
+no bound has reached its threshold, and a child with no open dimension is pruned.
+"""
+
+from regsel_formula.jit.compiling import EntryPoint, by_reference, compiled, inlined
+from regsel_formula.jit.simd import fetch_and_increment
 from regsel_formula.linalg.arrays import Ints
-from regsel_formula.search.least_squares.kernel.bars import set_bars
 from regsel_formula.search.least_squares.kernel.elimination import drop_column
-from regsel_formula.search.least_squares.kernel.joint import close_children
-from regsel_formula.search.least_squares.kernel.leaves import (
-    check_model,
-    finish_from_below,
-    fix_first,
-    want_term,
-)
-from regsel_formula.search.least_squares.kernel.leverage import bound_scores
+from regsel_formula.search.least_squares.kernel.leaves import check_model, fix_first, scan_forward
+from regsel_formula.search.least_squares.kernel.leverage import bound_prediction_error, request_term
 from regsel_formula.search.least_squares.kernel.ordering import sort_free_terms
-from regsel_formula.search.least_squares.kernel.reference import by_reference
-from regsel_formula.search.least_squares.kernel.state import DROPPED, FIXED, FREE, PAUSE, SHARE, Path, Tasks
-from regsel_formula.search.least_squares.kernel.worker import Worker, has_upper_side, is_predictive
+from regsel_formula.search.least_squares.kernel.perspective import prune_by_perspective
+from regsel_formula.search.least_squares.kernel.thresholds import refresh_thresholds
+from regsel_formula.search.least_squares.kernel.worker import (
+    DROPPED,
+    FIXED,
+    FREE,
+    PAUSE,
+    SHARE,
+    Branch,
+    Tasks,
+    Worker,
+    has_backward_system,
+    has_leverage_bound,
+)
 
-# A thread works at least this long before it stops to share.
+# A thread spends at least this effort before it stops to share its work.
 _WORTH_SHARING = 300_000
-# With fewer terms than this left to drop, the upper side's own bounds are tight enough.
+# With fewer terms than this left to drop, their single costs are tight enough bounds.
 _FEW_TO_DROP = 6
-# The joint bound's account, in children closed.
-_JOINT_PRICE, _CREDIT_PER_NODE, _MOST_CREDIT = 2.0, 0.003, 200.0
-# Of a null vector: with such an entry, the other columns span this one well within the rank tolerance.
-_CLEARLY_INVOLVED = 1e-3
+# Counted in pruned children: what one use of the perspective bound costs, what it is granted at each node so
+# that it is tried again now and then, and the most that it can save up.
+_PERSPECTIVE_COST, _GRANT_PER_NODE, _MOST_BALANCE = 2.0, 0.003, 200.0
+# If a column has such an entry in a null vector, the other columns span it well within the rank tolerance.
+_CLEARLY_ALIASED = 1e-3
 
 
-@entry_point("the exact search")
-def explore(worker: Worker, tasks: Tasks, ticket: Ints, budget: int) -> None:
-    """Work on the tasks that `ticket` deals out, with this much effort for each, until a signal.
+@EntryPoint
+def explore(worker: Worker, tasks: Tasks, next_task: Ints, effort: int) -> None:
+    """Take tasks in turn with the other threads, and spend up to this effort on each, until a signal comes.
 
-    What remains of a task that was begun is put in `worker.left`, as smaller tasks.
+    What remains of a task that was begun is put in `worker.unfinished`, as smaller tasks.
     """
-    _explore(by_reference(worker), tasks, ticket, budget)
+    _explore(by_reference(worker), tasks, next_task, effort)
 
 
 @compiled
-def _explore(worker: Worker, tasks: Tasks, ticket: Ints, budget: int) -> None:
-    tally = worker.tally[0]
-    tally.nodes = tally.effort = tally.n_found = tally.n_left = 0
-    tally.is_cut_short = False
-    set_bars(worker.bars)
-    while not _must_return(worker) and tally.n_left + 2 * len(worker.path.nodes) <= len(worker.left):
-        task = take_ticket(ticket)
+def _explore(worker: Worker, tasks: Tasks, next_task: Ints, effort: int) -> None:
+    counters, room = worker.counters[0], len(worker.unfinished) - 2 * len(worker.branch.nodes)
+    counters.n_nodes = counters.effort = counters.n_found = counters.n_unfinished = 0
+    counters.is_cut_short = False
+    refresh_thresholds(worker.thresholds)
+    while not _must_return(worker) and counters.n_unfinished <= room:
+        task = fetch_and_increment(next_task)
         if task >= len(tasks):
             worker.signal[0] = max(worker.signal[0], SHARE)
             return
         _read_task(worker, tasks[task])
-        depth, is_leaving, enough = 0, False, tally.effort + budget
+        depth, is_leaving, most_effort = 0, False, counters.effort + effort
         while depth >= 0:
             if not is_leaving:
                 _open_node(worker, depth)
-            if is_leaving or tally.is_cut_short:
+            if is_leaving or counters.is_cut_short:  # on the way out, each remaining child becomes a task
                 _write_task(worker, depth)
                 depth -= 1
-            is_leaving |= tally.effort > enough or _must_return(worker)
-            while depth >= 0 and not _next_child(worker, depth):
+            is_leaving |= counters.effort > most_effort or _must_return(worker)
+            while depth >= 0 and not _set_up_next_child(worker, depth):
                 depth -= 1
             depth += depth >= 0
 
 
 @inlined
 def _must_return(worker: Worker) -> bool:
-    tally, signal = worker.tally[0], worker.signal[0]
-    is_wanted = signal >= PAUSE or (signal == SHARE and tally.effort > _WORTH_SHARING)
-    return bool(is_wanted or tally.is_cut_short or 2 * tally.n_found > len(worker.finds.sse))
+    counters, signal = worker.counters[0], worker.signal[0]
+    is_asked = signal >= PAUSE or (signal == SHARE and counters.effort > _WORTH_SHARING)
+    return bool(is_asked or counters.is_cut_short or 2 * counters.n_found > len(worker.found.sse))
 
 
 @inlined
 def _open_node(worker: Worker, depth: int) -> None:
-    """Settle the sizes that need no branching, and find which children each of the others needs."""
-    terms, path, bar, tally = worker.terms, worker.path, worker.bars.bar, worker.tally[0]
-    node = path.nodes[depth]
-    tally.nodes += 1
-    tally.effort += 100 + 5 * node.n_free
-    sort_free_terms(terms, worker.upper, worker.aliasing, path, worker.scratch, depth, worker.bars.floor)
-    sse = worker.upper.sse[node.level]
-    own_score = _raise_costs_by_leverage(worker, depth) if is_predictive(worker) else sse
-    whole, room = node.size + path.before[depth, node.n_free], terms.max_size - node.n_fixed
-    youngest = min(_last_lean_child(worker, depth), room)
-    plain_from = 0 if terms.are_all_plain else node.n_free
-    while plain_from and terms.is_plain[path.free[depth, plain_from - 1]]:
-        plain_from -= 1
+    """For each open dimension, check the models that need no branching, and find the children that remain."""
+    terms, branch, thresholds, counters = (
+        worker.terms,
+        worker.branch,
+        worker.thresholds.sse,
+        worker.counters[0],
+    )
+    node = branch.nodes[depth]
+    counters.n_nodes += 1
+    counters.effort += 100 + 5 * node.n_free
+    sort_free_terms(worker, depth)
+    # The SSE, a bound on the error, and the dimension of the node's largest model.
+    sse = worker.backward.sse[node.step]
+    error = _raise_costs_by_leverage(worker, depth) if has_leverage_bound(worker) else sse
+    whole_dim, spare_terms = (
+        node.fixed_dim + branch.added_dim[depth, node.n_free],
+        terms.max_size - node.n_fixed,
+    )
+    last_admissible = min(_last_child_without_redundancy(worker, depth), spare_terms)
+    simple_from = 0 if terms.are_all_simple else node.n_free  # the free terms from here on are all simple
+    while simple_from and terms.is_simple[branch.free[depth, simple_from - 1]]:
+        simple_from -= 1
 
-    smallest, largest, fits = len(bar), -1, 0
-    for size in range(node.smallest, node.largest + 1):
-        is_alive = path.last[depth, size] >= 0 and sse < bar[size]
-        path.first[depth, size], path.last[depth, size] = 0, -1
-        if not is_alive or size > min(whole, node.size + room * terms.heaviest):
+    lowest, highest, last_within_dim = len(thresholds), -1, 0
+    for dim in range(node.lowest_dim, node.highest_dim + 1):
+        is_open = branch.last[depth, dim] >= 0 and sse < thresholds[dim]
+        branch.first[depth, dim], branch.last[depth, dim] = 0, -1
+        if not is_open or dim > min(whole_dim, node.fixed_dim + spare_terms * terms.most_dim):
             continue
-        if worker.bars.rival[size] >= 0 and _is_too_late(worker, depth, size):
+        if worker.thresholds.tied_rank[dim] >= 0 and _loses_tie(worker, depth, dim):
             continue
-        if size == whole and own_score < bar[size]:
+        if dim == whole_dim and error < thresholds[dim]:
             check_model(worker, fix_first(worker, depth, node.n_free), -1, -1)
-        while fits < youngest and node.size + path.before[depth, fits + 1] <= size:
-            fits += 1
-        first, last = 0, fits if node.n_free and size <= whole - terms.lightest else -1
-        while first <= last and sse + path.cost[depth, first] >= bar[size]:
+        # Late children fix too much for this dimension, and early ones drop a term that costs too much.
+        wanted = dim - node.fixed_dim
+        while last_within_dim < last_admissible and branch.added_dim[depth, last_within_dim + 1] <= wanted:
+            last_within_dim += 1
+        first, last = 0, last_within_dim if node.n_free and dim <= whole_dim - terms.least_dim else -1
+        while first <= last and sse + branch.cost[depth, first] >= thresholds[dim]:
             first += 1
         if first <= last:
-            last = _settle_last_children(worker, depth, size, max(first, plain_from), last)
+            last = _scan_last_children(worker, depth, dim, max(first, simple_from), last)
         if first <= last:
-            path.first[depth, size], path.last[depth, size] = first, last
-            smallest, largest = min(smallest, size), size
+            branch.first[depth, dim], branch.last[depth, dim] = first, last
+            lowest, highest = min(lowest, dim), dim
 
-    if tally.is_cut_short:  # it will be opened again, with every size
-        for size in range(node.smallest, node.largest + 1):
-            path.last[depth, size] = 0
+    if counters.is_cut_short:  # the node goes back as a task, with every dimension open
+        for dim in range(node.lowest_dim, node.highest_dim + 1):
+            branch.last[depth, dim] = 0
     else:
-        node.smallest, node.largest = smallest, largest
-        _bracket_children(path, depth)
-        _try_joint_bound(worker, depth)
+        node.lowest_dim, node.highest_dim = lowest, highest
+        _set_children_to_visit(branch, depth)
+        _try_perspective_bound(worker, depth)
 
 
 @inlined
-def _settle_last_children(worker: Worker, depth: int, size: int, earliest: int, last: int) -> int:
-    """The last children leave so little to choose that it is quicker to try it all. Returns the new last."""
-    terms, path, node = worker.terms, worker.path, worker.path.nodes[depth]
-    wanted, is_full = size - node.size, node.n_fixed + last == terms.max_size
-    if is_full and path.before[depth, last] < wanted:
+def _scan_last_children(worker: Worker, depth: int, dim: int, earliest: int, last: int) -> int:
+    """Try outright the models of the last children, which leave at most two terms to choose.
+
+    Those are the children from `split` on, which is moved no lower than `earliest`. Returns the new last child.
+    """
+    terms, added_dim, node = worker.terms, worker.branch.added_dim, worker.branch.nodes[depth]
+    wanted, has_max_size = dim - node.fixed_dim, node.n_fixed + last == terms.max_size
+    if has_max_size and added_dim[depth, last] < wanted:
         return last - 1
-    is_single = is_full or (terms.lightest > 0 and path.before[depth, last] == wanted)
-    split = last if is_single else last + 1
-    if is_predictive(worker):  # SSE would let too many through, and a child serves all sizes at once
-        if not (is_full or worker.bars.by_rank):
+    has_one_model = has_max_size or (terms.least_dim > 0 and added_dim[depth, last] == wanted)
+    split = last if has_one_model else last + 1
+    if has_leverage_bound(worker):  # a scan sees only SSE, which would let too many models through
+        if not (has_max_size or worker.thresholds.by_rank):
             return last
-    elif is_full or node.n_free - last >= _FEW_TO_DROP or not has_upper_side(worker):
-        while split > earliest and wanted - path.before[depth, split - 1] <= 2:
+    elif has_max_size or node.n_free - last >= _FEW_TO_DROP or not has_backward_system(worker):
+        while split > earliest and wanted - added_dim[depth, split - 1] <= 2:
             split -= 1
     else:
         return last
-    return split - 1 if split <= last and finish_from_below(worker, depth, split, size) else last
+    return split - 1 if split <= last and scan_forward(worker, depth, split, dim) else last
 
 
 @inlined
-def _try_joint_bound(worker: Worker, depth: int) -> None:
-    """It costs several nodes' work, and helps little on very collinear columns. So it must earn its keep."""
-    node, tally = worker.path.nodes[depth], worker.tally[0]
-    tally.credit = min(tally.credit + _CREDIT_PER_NODE, _MOST_CREDIT)
-    if tally.credit > 0 and node.child >= 0 and node.n_free > _FEW_TO_DROP and has_upper_side(worker):
-        before = node.child - node.eldest
-        close_children(
-            worker.terms, worker.upper, worker.aliasing, worker.joint, worker.path, worker.bars.bar, depth
-        )
-        _bracket_children(worker.path, depth)
-        tally.credit += before - max(node.child - node.eldest, -1) - _JOINT_PRICE
-        tally.effort += 100 * node.n_free
+def _try_perspective_bound(worker: Worker, depth: int) -> None:
+    """Use that bound while it prunes enough to pay for itself. On very collinear columns it does not."""
+    node, counters = worker.branch.nodes[depth], worker.counters[0]
+    counters.perspective_balance = min(counters.perspective_balance + _GRANT_PER_NODE, _MOST_BALANCE)
+    may_help = node.next_child >= 0 and node.n_free > _FEW_TO_DROP and has_backward_system(worker)
+    if counters.perspective_balance > 0 and may_help:
+        before = node.next_child - node.final_child
+        prune_by_perspective(worker, depth)
+        _set_children_to_visit(worker.branch, depth)
+        n_pruned = before - max(node.next_child - node.final_child, -1)
+        counters.perspective_balance += n_pruned - _PERSPECTIVE_COST
+        counters.effort += 100 * node.n_free
 
 
 @inlined
-def _bracket_children(path: Path, depth: int) -> None:
-    node = path.nodes[depth]
-    node.child, node.eldest = -1, node.n_free
-    for size in range(node.smallest, node.largest + 1):
-        if path.first[depth, size] <= path.last[depth, size]:
-            node.child = max(node.child, path.last[depth, size])
-            node.eldest = min(node.eldest, path.first[depth, size])
+def _set_children_to_visit(branch: Branch, depth: int) -> None:
+    node = branch.nodes[depth]
+    node.next_child, node.final_child = -1, node.n_free
+    for dim in range(node.lowest_dim, node.highest_dim + 1):
+        if branch.first[depth, dim] <= branch.last[depth, dim]:
+            node.next_child = max(node.next_child, branch.last[depth, dim])
+            node.final_child = min(node.final_child, branch.first[depth, dim])
 
 
 @inlined
-def _next_child(worker: Worker, depth: int) -> bool:
-    """Set up the next child that is still alive, one deeper, for `_open_node`. False if there is none."""
-    terms, path, bar = worker.terms, worker.path, worker.bars.bar
-    node = path.nodes[depth]
-    while node.child >= node.eldest:
-        i, child = node.child, path.nodes[depth + 1]
-        node.child -= 1
-        bound = worker.upper.sse[node.level] + path.cost[depth, i]
-        smallest, largest = len(bar), -1
-        for size in range(node.smallest, node.largest + 1):
-            is_alive = (path.first[depth, size] <= i) & (i <= path.last[depth, size]) & (bound < bar[size])
-            path.last[depth + 1, size] = is_alive - 1
-            smallest, largest = min(smallest, size if is_alive else smallest), size if is_alive else largest
-        if largest < 0:
+def _set_up_next_child(worker: Worker, depth: int) -> bool:
+    """Put the next child that still has an open dimension at the next depth. False if there is none."""
+    terms, branch, thresholds = worker.terms, worker.branch, worker.thresholds.sse
+    node = branch.nodes[depth]
+    while node.next_child >= node.final_child:
+        i, child = node.next_child, branch.nodes[depth + 1]
+        node.next_child -= 1
+        bound = worker.backward.sse[node.step] + branch.cost[depth, i]
+        lowest, highest = len(thresholds), -1
+        for dim in range(node.lowest_dim, node.highest_dim + 1):
+            is_open = (
+                (branch.first[depth, dim] <= i) & (i <= branch.last[depth, dim]) & (bound < thresholds[dim])
+            )
+            branch.last[depth + 1, dim] = is_open - 1
+            lowest, highest = min(lowest, dim if is_open else lowest), dim if is_open else highest
+        if highest < 0:
             continue
-        term, level, n_free = path.free[depth, i], node.level, 0
+        term, step, n_free = branch.free[depth, i], node.step, 0
         for later in range(i, node.n_free):
-            other = path.free[depth, later]
+            other = branch.free[depth, later]
             if later == i or (terms.is_needed[term] and terms.needed_by[term, other]):
-                level = _drop_term(worker, level, other)
+                step = _drop_term(worker, step, other)
             else:
                 worker.scratch.terms[n_free] = other
                 n_free += 1
-        child.n_fixed, child.n_free, child.size = (
-            fix_first(worker, depth, i),
-            n_free,
-            node.size + path.before[depth, i],
-        )
-        child.level, child.smallest, child.largest = level, smallest, largest
-        child.ceiling, child.ceiling_terms = node.ceiling, node.ceiling_terms
+        child.n_fixed, child.n_free, child.step = fix_first(worker, depth, i), n_free, step
+        child.fixed_dim = node.fixed_dim + branch.added_dim[depth, i]
+        child.lowest_dim, child.highest_dim = lowest, highest
+        child.majorant_depth, child.majorant_terms = node.majorant_depth, node.majorant_terms
         if child.n_fixed + n_free >= terms.min_size:
             return True
     return False
 
 
 @inlined
-def _drop_term(worker: Worker, level: int, term: int) -> int:
-    if has_upper_side(worker):
+def _drop_term(worker: Worker, step: int, term: int) -> int:
+    if has_backward_system(worker):
         for column in range(worker.terms.start[term], worker.terms.start[term + 1]):
-            level = drop_column(worker.upper, worker.aliasing, level, column)
-    return level
+            step = drop_column(worker.backward, worker.null, step, column)
+    return step
 
 
 @compiled
 def _read_task(worker: Worker, task: Tasks) -> None:
-    path, node, n_terms = worker.path, worker.path.nodes[0], len(worker.terms.weight)
-    node.n_fixed = node.n_free = node.size = node.level = worker.tally[0].n_added = 0
+    """Make a task the node at depth 0."""
+    branch, node, n_terms = worker.branch, worker.branch.nodes[0], len(worker.terms.dim)
+    node.n_fixed = node.n_free = node.fixed_dim = node.step = worker.counters[0].n_added = 0
     for term in range(n_terms):
         if task[term] == FIXED:
-            path.fixed[node.n_fixed] = term
+            branch.fixed[node.n_fixed] = term
             node.n_fixed += 1
-            node.size += worker.terms.weight[term]
+            node.fixed_dim += worker.terms.dim[term]
         elif task[term] == FREE:
             worker.scratch.terms[node.n_free] = term
             node.n_free += 1
         else:
-            node.level = _drop_term(worker, node.level, term)
-    node.smallest, node.largest, node.ceiling = node.size, len(worker.bars.bar) - 1, -1
-    for size in range(node.smallest, node.largest + 1):
-        path.last[0, size] = task[n_terms + size] - 1
+            node.step = _drop_term(worker, node.step, term)
+    node.lowest_dim, node.highest_dim, node.majorant_depth = (
+        node.fixed_dim,
+        len(worker.thresholds.sse) - 1,
+        -1,
+    )
+    for dim in range(node.lowest_dim, node.highest_dim + 1):
+        branch.last[0, dim] = task[n_terms + dim] - 1
 
 
 @compiled
 def _write_task(worker: Worker, depth: int) -> None:
-    node, task, n_terms = (
-        worker.path.nodes[depth],
-        worker.left[worker.tally[0].n_left],
-        len(worker.terms.weight),
-    )
-    worker.tally[0].n_left += 1
-    _write_standing(worker, depth, task)
-    for size in range(len(worker.bars.bar)):
-        task[n_terms + size] = node.smallest <= size <= node.largest and worker.path.last[depth, size] >= 0
+    """Hand back the deepest node as a task."""
+    node, counters, n_terms = worker.branch.nodes[depth], worker.counters[0], len(worker.terms.dim)
+    task = worker.unfinished[counters.n_unfinished]
+    counters.n_unfinished += 1
+    _write_status(worker, depth, task)
+    for dim in range(len(worker.thresholds.sse)):
+        task[n_terms + dim] = (
+            node.lowest_dim <= dim <= node.highest_dim and worker.branch.last[depth, dim] >= 0
+        )
 
 
 @inlined
-def _write_standing(worker: Worker, depth: int, standing: Tasks) -> None:
-    """For the deepest node, whose free terms are still in the scratch."""
-    for term in range(len(worker.terms.weight)):
-        standing[term] = DROPPED
-    for i in range(worker.path.nodes[depth].n_fixed):
-        standing[worker.path.fixed[i]] = FIXED
-    for i in range(worker.path.nodes[depth].n_free):
-        standing[worker.scratch.terms[i]] = FREE
+def _write_status(worker: Worker, depth: int, status: Tasks) -> None:
+    """Write each term's status at the deepest node, whose free terms are still in the scratch."""
+    for term in range(len(worker.terms.dim)):
+        status[term] = DROPPED
+    for i in range(worker.branch.nodes[depth].n_fixed):
+        status[worker.branch.fixed[i]] = FIXED
+    for i in range(worker.branch.nodes[depth].n_free):
+        status[worker.scratch.terms[i]] = FREE
 
 
 @inlined
-def _last_lean_child(worker: Worker, depth: int) -> int:
-    """The later children fix a term together with all that it is aliased with, which makes it idle."""
-    terms, free, node = worker.terms, worker.path.free, worker.path.nodes[depth]
-    null, left, youngest = worker.aliasing.null, worker.aliasing.left[node.level], node.n_free - 1
-    for i in range(node.n_free if left else 0):
-        if i < youngest and terms.must_add[free[depth, i]] and terms.is_plain[free[depth, i]]:
-            for vector in range(left):
-                if abs(null[left, vector, terms.start[free[depth, i]]]) > _CLEARLY_INVOLVED:
-                    last = node.n_free - 1
-                    while not _involves(worker, left, vector, free[depth, last]):
-                        last -= 1
-                    youngest = min(youngest, last)
-    return int(youngest)
+def _last_child_without_redundancy(worker: Worker, depth: int) -> int:
+    """The children after this one fix a term with all that it is aliased with, which makes it redundant."""
+    terms, free, node = worker.terms, worker.branch.free, worker.branch.nodes[depth]
+    nullity, last_child = worker.null.nullity[node.step], node.n_free - 1
+    for i in range(node.n_free if nullity else 0):
+        if i < last_child and terms.must_add_rank[free[depth, i]] and terms.is_simple[free[depth, i]]:
+            for vector in range(nullity):
+                if abs(worker.null.vectors[nullity, vector, terms.start[free[depth, i]]]) > _CLEARLY_ALIASED:
+                    last_alias = node.n_free - 1
+                    while not _is_in_null_vector(worker, nullity, vector, free[depth, last_alias]):
+                        last_alias -= 1
+                    last_child = min(last_child, last_alias)
+    return int(last_child)
 
 
 @inlined
-def _involves(worker: Worker, left: int, vector: int, term: int) -> bool:
+def _is_in_null_vector(worker: Worker, nullity: int, vector: int, term: int) -> bool:
     for column in range(worker.terms.start[term], worker.terms.start[term + 1]):
-        if worker.aliasing.null[left, vector, column]:
+        if worker.null.vectors[nullity, vector, column]:
             return True
     return False
 
 
 @compiled
-def _is_too_late(worker: Worker, depth: int, size: int) -> bool:
-    """Whether even the node's earliest terms would lose a tie with the rival for this size."""
-    standing, weight = worker.scratch.standing, worker.terms.weight
-    _write_standing(worker, depth, standing)
-    wanted = size - worker.path.nodes[depth].size
-    for term in range(len(weight)):
-        is_chosen = standing[term] == FREE and weight[term] <= wanted
-        wanted -= weight[term] * is_chosen
-        is_held = is_chosen or standing[term] == FIXED
-        if is_held != worker.bars.rivals[worker.bars.rival[size], term]:
-            return not is_held
+def _loses_tie(worker: Worker, depth: int, dim: int) -> bool:
+    """The rule for ties: whether even the node's model with the earliest terms would lose to the incumbent."""
+    status, term_dim, thresholds = worker.scratch.status, worker.terms.dim, worker.thresholds
+    _write_status(worker, depth, status)
+    wanted = dim - worker.branch.nodes[depth].fixed_dim
+    for term in range(len(term_dim)):
+        is_chosen = status[term] == FREE and term_dim[term] <= wanted
+        wanted -= term_dim[term] * is_chosen
+        is_member = is_chosen or status[term] == FIXED
+        if is_member != thresholds.incumbents[thresholds.tied_rank[dim], term]:
+            return not is_member
     return True
 
 
 @compiled
 def _raise_costs_by_leverage(worker: Worker, depth: int) -> float:
     """Make the children's costs bound PRESS or CV, not only SSE. Returns the bound for the largest model."""
-    start, path, leverage = worker.terms.start, worker.path, worker.leverage
-    node, count, enough = path.nodes[depth], leverage.intercept, 0.0
+    terms, branch, leverage, node = worker.terms, worker.branch, worker.leverage, worker.branch.nodes[depth]
+    count, enough, sse = leverage.groups.intercept, 0.0, worker.backward.sse[node.step]
     for i in range(node.n_fixed):
-        count = want_term(worker, count, path.fixed[i])
+        count = request_term(leverage, terms, count, branch.fixed[i])
     n_fixed = count
     for i in range(node.n_free):
-        count = want_term(worker, count, path.free[depth, i])
-    for size in range(node.smallest, node.largest + 1):
-        enough = max(enough, worker.bars.bar[size])
-    bound_scores(leverage, count, n_fixed, enough)
-    worker.tally[0].effort += count * (count * 10 + leverage.basis.shape[1])
-    whole = leverage.bounds[count]
+        count = request_term(leverage, terms, count, branch.free[depth, i])
+    for dim in range(node.lowest_dim, node.highest_dim + 1):
+        enough = max(enough, worker.thresholds.sse[dim])
+    bound_prediction_error(leverage, count, n_fixed, enough)
+    worker.counters[0].effort += count * (count * 10 + leverage.groups.basis.shape[1])
+    of_largest = leverage.bounds[count]
     for i in range(node.n_free - 1, -1, -1):
-        count -= start[path.free[depth, i] + 1] - start[path.free[depth, i]]
-        path.cost[depth, i] = max(path.cost[depth, i], leverage.bounds[count] - worker.upper.sse[node.level])
-    return float(whole)
+        count -= terms.start[branch.free[depth, i] + 1] - terms.start[branch.free[depth, i]]
+        branch.cost[depth, i] = max(branch.cost[depth, i], leverage.bounds[count] - sse)
+    return float(of_largest)
