@@ -194,6 +194,8 @@ def predict(
 
     if level is not None and interval is None:
         raise rs.RegselError("--level does not apply without an interval. Add --interval prediction.")
+    if output is None and sys.stdout is None:
+        raise rs.DataError("Standard output is closed. Name a file for the predictions with -o.")
     check_outputs([output], [model, file])
     result = rs.load(model)
     parts = result._predictions(

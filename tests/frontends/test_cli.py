@@ -159,6 +159,13 @@ def test_a_closed_pipe_is_one_clear_error(model, arguments):
         assert "Cannot write the output: Broken pipe" in failing_output(arguments, pipe)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+def test_predict_without_a_standard_output_asks_for_a_file(model):
+    done = subprocess.run(["sh", "-c", f'"$0" predict {model} d.csv >&-', REGSEL], capture_output=True)
+
+    assert done.returncode == 2 and b"with -o" in done.stderr
+
+
 def test_running_out_of_memory_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(job.Job, "run", lambda _: np.empty(2**59))
 
