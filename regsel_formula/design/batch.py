@@ -17,7 +17,7 @@ from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.quoting import quote_name
-from regsel_formula.tables.model import Chunk, Column, Labels, Scan
+from regsel_formula.tables.model import Chunk, Column, Dates, Scan
 
 # The chunk's number and the first row. Keys sort in the table's order, and are the same in every pass.
 BatchKey = tuple[int, int]
@@ -89,7 +89,7 @@ class Batch:
 
     key: BatchKey
     index: pd.Index
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Column | Dates]
     counts: RowCounts
     copies: Ints | None = None
 
@@ -110,9 +110,9 @@ class Batch:
         rows = np.repeat(np.arange(len(self)), times)
         return replace(self.take(rows), copies=times[rows] * (np.diff(rows, prepend=-1) > 0))
 
-    def ordered(self, orders: Orders) -> "Batch":
+    def ordered(self, orders: Orders, unseen: str = "error") -> "Batch":
         known = {
-            name: in_order(self.columns[name], order)
+            name: in_order(self.columns[name], order, unseen != "error")
             for name, order in orders.items()
             if name in self.columns
         }
@@ -130,9 +130,7 @@ class Batch:
             cause = f'The column "{variable.column}" is infinite in'
         else:
             inputs = [(name, self.columns.get(name)) for name in variable.columns]
-            found = [
-                f"{name} = {c[row]:g}" for name, c in inputs if c is not None and not isinstance(c, Labels)
-            ]
+            found = [f"{name} = {c[row]:g}" for name, c in inputs if isinstance(c, np.ndarray)]
             cause = f"{variable.name} has no finite value for {', '.join(found)} in"
         cure = "Correct the value, or leave such rows out with where(...)."
         raise RowError(

@@ -10,10 +10,10 @@ from formulaic import ModelSpec
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.evaluate import Evaluator, Orders, recode
-from regsel_formula.design.formula import factor_columns
 from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.design.layout import Layout
-from regsel_formula.design.summaries import Summary
+from regsel_formula.design.request import KnownLevels, merged_levels
+from regsel_formula.design.summaries import FactorSummary, Summary
 from regsel_formula.language.transforms import State, center_of
 from regsel_formula.language.variables import Variable, column_label
 from regsel_formula.linalg.absorbed import AbsorbedColumns
@@ -96,10 +96,14 @@ class Encoder:
         return [*(self.variables[name] for name in self.layout.variables), *self.offsets]
 
     @property
-    def factor_columns(self) -> frozenset[str]:
-        """The columns that new data must give as categories, even where they look like numbers."""
-        own = {v.column for v in self.inputs if v.column and v.name in self.layout.levels}
-        return frozenset(own | factor_columns(self.inputs))
+    def known_levels(self) -> KnownLevels:
+        """Of the columns that new data must give as categories, even where they look like numbers."""
+        summaries = (
+            (v.column, self.summaries.get(v.name)) for v in self.inputs if v.name in self.layout.levels
+        )
+        return merged_levels(
+            {column: s.levels} for column, s in summaries if column and isinstance(s, FactorSummary)
+        )
 
     @cached_property
     def column_summaries(self) -> dict[str, Summary]:

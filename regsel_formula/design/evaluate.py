@@ -1,6 +1,5 @@
 """The values of variables. The tree is walked here, with a fixed set of NumPy functions: nothing is run."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,28 +7,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regsel_formula.errors import DataError, listed, suggest
+from regsel_formula.design.comparisons import (
+    COMPARISONS,
+    NewLabels,
+    compare_dates,
+    compare_exactly,
+    compare_numbers,
+    compare_text,
+    date_literal,
+    is_ordering,
+    iso_dates,
+    long_literal,
+)
+from regsel_formula.errors import DataError, listed
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, truth_word
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.tables.model import Column, Labels, Level, level_text
+from regsel_formula.tables.dates import ISO_DATE
+from regsel_formula.tables.levels import as_labels, relabelled
+from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
 
 # In place of a level's position: one that is not among the known levels. A missing value is -1.
 UNSEEN = -2
 
-# The user's own order of levels, for each column that has one and is compared with text.
+# For each column of text that is compared: the user's own order of its levels, or () if that is the alphabet.
 Orders = Mapping[str, tuple[Level, ...]]
 
-COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
@@ -37,7 +42,7 @@ _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 class Evaluator:
     """The values of expressions on some rows. Inside one, a condition is 1, 0 or, where unknown, NaN."""
 
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Column | Dates]
     size: int
     state: State
 
@@ -63,8 +68,8 @@ class Evaluator:
         while node.kind == "call" and node.word == "I":
             node = node.parts[0]
         value = self.columns[node.word] if node.kind == "name" else self.numbers(node)
-        if isinstance(value, Labels):
-            return value
+        if isinstance(value, Labels | Dates):
+            return value.labels() if isinstance(value, Dates) else value
         if node.is_chain("and", "or", *COMPARISONS) or (node.kind == "prefix" and node.word == "not"):
             return Labels(np.nan_to_num(value, nan=-1).astype(np.int8), (False, True))
         if not variable.as_factor:
@@ -116,6 +121,11 @@ class Evaluator:
         if node.word not in self.columns:
             return np.full(self.size, float(bool(truth_word(node))))
         column = self.columns[node.word]
+        if isinstance(column, Dates):
+            raise DataError(
+                f'The column "{node.word}" holds dates where numbers are needed. Compare it with a date '
+                f'in quotes, as in {spell(node)} >= "2023-03-14", or with another column of dates.'
+            )
         if not isinstance(column, Labels):
             return column
         if text := [level for level in column.levels if isinstance(level, str)]:
@@ -126,39 +136,54 @@ class Evaluator:
         return np.asarray(np.array([*column.levels, np.nan], dtype=float)[column.codes])
 
     def _compare(self, node: Node) -> Floats:
-        compare = COMPARISONS[node.operators[0]]
-        texts = [self._text(part) for part in node.parts]
-        left, right = texts
+        columns = [self.columns.get(part.word) if part.kind == "name" else None for part in node.parts]
+        literal = next((part.word for part in node.parts if part.kind == "text"), None)
+        is_date = literal is not None and ISO_DATE.fullmatch(literal)
+        if is_date or any(isinstance(column, Dates) for column in columns):
+            first, second = map(self._dates, node.parts, columns)
+            if first and second:
+                return np.broadcast_to(compare_dates(node, first, second), self.size)
+        left, right = map(self._text, node.parts, columns)
+        if is_date and (
+            not (left and right) or (is_ordering(node) and not (left.declared or right.declared))
+        ):
+            raise DataError(
+                f"{spell(node)} compares a date with values that are not dates. Convert them to dates."
+            )
         if left and right:
-            return _compare_text(compare, left, right)
-        if any(part.kind == "text" for part in node.parts):
+            return compare_text(node, left, right)
+        if literal is not None:
             raise DataError(f"{spell(node)} compares numbers with text. Remove the quotes.")
-        a, b = (self._numbers(part).real for part in node.parts)
-        return np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b))
+        for column, other in zip(columns, reversed(node.parts), strict=True):
+            if isinstance(column, Labels) and not (left or right) and (whole := long_literal(other)):
+                return compare_exactly(node, column, whole)
+        a, b = sides = [self._numbers(part).real for part in node.parts]
+        terms = [term for part in node.parts for term in _summands(part)]
+        return compare_numbers(
+            node, a, b, [self._numbers(term).real for term in terms] if len(terms) > 2 else sides
+        )
 
-    def _text(self, node: Node) -> Labels | None:
+    def _dates(self, node: Node, column: Column | Dates | None) -> Dates | None:
+        if node.kind == "text":
+            return date_literal(node)
+        if column is None or isinstance(column, Dates):
+            return column
+        if not self.size or np.all(is_missing(column)):
+            return Dates.missing(self.size)
+        return iso_dates(column) if isinstance(column, Labels) else None
+
+    def _text(self, node: Node, column: Column | Dates | None) -> Labels | None:
         if node.kind == "text":
             return Labels(np.zeros(self.size, dtype=np.int8), (node.word,))
-        column = self.columns.get(node.word) if node.kind == "name" else None
         if isinstance(column, Labels):
             return column if all(isinstance(level, str) for level in column.levels) else None
-        if column is not None and np.isnan(column).all():
+        if isinstance(column, np.ndarray) and np.isnan(column).all():
             return Labels(np.full(self.size, -1, dtype=np.int8), ())
         return None
 
 
-def _compare_text(compare: Any, left: Labels, right: Labels) -> Floats:
-    """In a Categorical's own order if there is one, and otherwise alphabetically."""
-    words = {*left.levels, *right.levels}
-    order = next((side.levels for side in (left, right) if side.declared), None)
-    if order is None or compare in (operator.eq, operator.ne):
-        order = tuple(sorted(words))
-    for word in words.difference(order):
-        cure = suggest(str(word), map(str, order), "levels")
-        raise DataError(f'"{word}" has no place in the order of the levels that it is compared with. {cure}')
-    place = {word: i for i, word in enumerate(order)}
-    a, b = (np.array([*map(place.get, side.levels), -1])[side.codes] for side in (left, right))
-    return np.where((a < 0) | (b < 0), np.nan, compare(a, b))
+def _summands(node: Node) -> list[Node]:
+    return [term for part in node.parts for term in _summands(part)] if node.is_chain("+", "-") else [node]
 
 
 def _checked_condition(value: Floats, node: Node) -> Floats:
@@ -169,29 +194,28 @@ def _checked_condition(value: Floats, node: Node) -> Floats:
     return value
 
 
-def is_missing(column: Column) -> Any:
+def is_missing(column: Column | Dates) -> Any:
     """Which rows are missing; plain False, quickly, if none is."""
+    if isinstance(column, Dates):
+        return gaps if (gaps := np.isnat(column.local)).any() else False
     if isinstance(column, Labels):
         return column.codes < 0 if column.codes.min(initial=0) < 0 else False
     return np.isnan(column) if np.isnan(np.minimum.reduce(column, initial=0)) else False
 
 
-def recode(column: Column, levels: Mapping[str, int]) -> Any:
+def recode(column: Column | Dates, levels: Mapping[str, int]) -> Any:
     """Each row's position among known levels: -1 where it is missing, and otherwise UNSEEN."""
     if not isinstance(column, Labels):
-        codes, values = pd.factorize(column)
-        column = Labels(codes, tuple(values.tolist()))
+        column = column.labels() if isinstance(column, Dates) else as_labels(column)
     return np.array([*(levels.get(level_text(level), UNSEEN) for level in column.levels), -1])[column.codes]
 
 
-def in_order(column: Column, order: tuple[Level, ...]) -> Column:
-    """New data's labels, compared as the training rows' were. Levels that those lacked come last."""
+def in_order(column: Column | Dates, order: tuple[Level, ...], allows_unseen: bool = False) -> Column | Dates:
+    """New data's labels, to be compared as the training rows' were, whatever order they have themselves."""
     if not isinstance(column, Labels):
         return column
-    levels = tuple(dict.fromkeys([*order, *column.levels]))
-    return Labels(
-        recode(column, {level_text(level): i for i, level in enumerate(levels)}), levels, declared=True
-    )
+    column = relabelled(column, column.levels, order)
+    return NewLabels(column.codes, column.levels, bool(order), len(order), allows_unseen)
 
 
 def check_level_count(name: str, count: int) -> None:

@@ -1,10 +1,11 @@
 """A formula resolved against a table's column names: which variables there are, and which columns to read."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from regsel_formula.design.evaluate import COMPARISONS, Orders
+from regsel_formula.design.evaluate import Orders
+from regsel_formula.design.request import KnownLevels, comparisons_in, request_for
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.plan import Plan, response_of
@@ -29,7 +30,7 @@ class ResolvedFormula:
         known: The table's columns.
         helpers: The other variables that directives read, such as a column of fold labels.
         centers: What `center` asked for: a value, or None for the mean.
-        factors, orders: For new data: the columns that the model knows as categorical, and as ordered.
+        levels, orders: For new data: the levels that the model knows, and the order in which it compares them.
     """
 
     expansion: Expansion
@@ -41,7 +42,7 @@ class ResolvedFormula:
     helpers: tuple[Variable, ...] = ()
     centers: dict[str, tuple[Node, float | None]] = field(default_factory=dict)
     centers_all: bool = False
-    factors: frozenset[str] = frozenset()
+    levels: KnownLevels | None = None
     orders: Orders = field(default_factory=dict)
 
     @cached_property
@@ -71,20 +72,19 @@ class ResolvedFormula:
 
     @cached_property
     def compared(self) -> set[str]:
-        return _compared_with_text([*self.modelled, *self.conditions, *self.helpers])
+        """The columns that stand on one side of a comparison."""
+        comparisons = comparisons_in([*self.modelled, *self.conditions, *self.helpers])
+        return {part.word for node in comparisons for part in node.parts if part.kind == "name"}
 
     @property
     def request(self) -> Request:
-        others = [*self.conditions, *self.helpers]
-        as_factor = factor_columns(self.modelled) | {v.column for v in self.helpers if v.column}
-        as_factor |= _compared_with_text(others)
-        # Where a column also stands as it is, a stray cell must not turn it into a factor.
-        as_factor -= {v.column for v in self.modelled if not v.as_factor}
+        others = [*self.conditions, *(replace(helper, as_factor=True) for helper in self.helpers)]
         names = columns_of([*self.modelled, *others], self.known)
-        return Request(names, self.factors | as_factor, self.expansion.from_dot)
+        return request_for(names, self.modelled, others, self.levels, self.expansion.from_dot)
 
 
-def resolve(plan: Plan, columns: Sequence[str]) -> ResolvedFormula:
+def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> ResolvedFormula:
+    """`index` holds those of the columns that label the rows, which `.` leaves out."""
     response, known = response_of(plan), frozenset(columns)
     conditions = tuple(directive["condition"] for directive in plan.named("where"))
     weight = next((directive["weight"] for directive in plan.named("weights")), None)
@@ -92,7 +92,7 @@ def resolve(plan: Plan, columns: Sequence[str]) -> ResolvedFormula:
         for column in _column_nodes(node):
             if column.word not in known:
                 raise column.error(f'The data has no column "{column.word}".', _cure(column.word, columns))
-    expansion = plan.expansion(columns)
+    expansion = plan.expansion([column for column in columns if column not in index])
     if plan.has_dot:
         plan.check_mentions(expansion)
     variables = {name: expansion.variables[name] for term in expansion.terms for name, _ in term.powers}
@@ -128,10 +128,6 @@ def needed_columns(variables: Iterable[Variable], known: frozenset[str]) -> tupl
     return columns_of((variable for variable in variables if variable.missing is None), known)
 
 
-def factor_columns(variables: Sequence[Variable]) -> set[str]:
-    return {v.column for v in variables if v.as_factor and v.column} | _compared_with_text(variables)
-
-
 def require_columns(variables: Iterable[Variable], columns: Sequence[str]) -> None:
     """For new data, which the formula's own text is not to blame for."""
     known = set(columns)
@@ -154,12 +150,6 @@ def _column_nodes(root: Node) -> Iterator[Node]:
             exempt.update(part for part in node.parts if truth_word(part) is not None)
         elif node.kind == "name" and node not in exempt:
             yield node
-
-
-def _compared_with_text(variables: Iterable[Variable]) -> set[str]:
-    comparisons = (n for v in variables if v.node.parts for n in v.node.walk() if n.is_chain(*COMPARISONS))
-    with_text = (node for node in comparisons if any(part.kind == "text" for part in node.parts))
-    return {part.word for node in with_text for part in node.parts if part.kind == "name"}
 
 
 def _cure(name: str, columns: Sequence[str]) -> str:

@@ -147,7 +147,7 @@ def design_matrix(encoder: Encoder, table: Table, unseen: str = "error") -> pd.D
     layout, scan, parts = encoder.layout, scan_inputs(table, [encoder]), []
     with locating(scan):
         for batch in (
-            batch.ordered(encoder.orders) for chunk in scan.chunks() for batch in batches_of(chunk)
+            batch.ordered(encoder.orders, unseen) for chunk in scan.chunks() for batch in batches_of(chunk)
         ):
             is_blank, values = (
                 checked_gaps(encoder, batch, unseen),

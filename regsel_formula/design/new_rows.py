@@ -1,26 +1,33 @@
 """Reading new rows for an encoder, and refusing those that it cannot encode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from regsel_formula.design.batch import Batch, RowError
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import UNSEEN, is_missing
-from regsel_formula.design.formula import columns_of, factor_columns, needed_columns, require_columns
+from regsel_formula.design.formula import columns_of, needed_columns, require_columns
+from regsel_formula.design.request import merged_levels, request_for
 from regsel_formula.errors import suggest
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools
-from regsel_formula.tables.model import Request, Scan, Table, level_text
+from regsel_formula.tables.model import Level, Request, Scan, Table, level_text
 
 
-def scan_inputs(table: Table, encoders: Sequence[Encoder], others: Sequence[Variable] = ()) -> Scan:
-    """Of the columns that these encoders and the other variables need."""
-    variables = [*others, *{v.name: v for encoder in encoders for v in encoder.inputs}.values()]
-    require_columns(variables, table.names)
-    if names := columns_of(variables, frozenset(table.names)):
-        as_factor = frozenset(factor_columns(others)).union(*(encoder.factor_columns for encoder in encoders))
-        return table.scan(Request(names, as_factor))
+def scan_inputs(
+    table: Table, encoders: Sequence[Encoder], by: Variable | None = None, groups: Iterable[Level] = ()
+) -> Scan:
+    """Of the columns that these encoders need, and of those that place a row in one of the `groups` of `by`."""
+    inputs, others = (
+        [*{v.name: v for encoder in encoders for v in encoder.inputs}.values()],
+        [by] if by else [],
+    )
+    require_columns([*others, *inputs], table.names)
+    if names := columns_of([*others, *inputs], frozenset(table.names)):
+        own = {by.column: tuple(groups)} if by and by.column else {}
+        levels = merged_levels([own, *(encoder.known_levels for encoder in encoders)])
+        return table.scan(request_for(names, inputs, others, levels))
     # Even a model of the mean alone must read something, to count the rows.
     return table.scan(Request(table.names[:1], frozenset(table.names[:1])))
 

@@ -6,17 +6,21 @@ from functools import partial
 from math import isfinite
 
 import numpy as np
+import pandas as pd
 
 from regsel_formula.design.batch import Batch, BatchKey, RowCounts
-from regsel_formula.design.evaluate import Orders, check_level_count
+from regsel_formula.design.evaluate import Evaluator, Orders, check_level_count
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.request import comparisons_in
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
 from regsel_formula.language.syntax import spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, learning_calls
-from regsel_formula.tables.model import Column, Labels
+from regsel_formula.tables.model import Column, Dates, Labels
+
+_MOST_DATES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,20 +108,35 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
         return Schema(state, batch.counts, arguments=arguments)
     _check_response(formula.response, evaluator.value(formula.response))
     with np.errstate(all="ignore"):
-        summaries = {name: _summarize(v, evaluator.value(v), batch) for name, v in formula.summarized.items()}
+        summaries = {
+            name: _summarize(v, _summarized_value(formula, v, evaluator), batch)
+            for name, v in formula.summarized.items()
+        }
     for variable in (formula.response, *formula.expansion.offsets):
         batch.check_finite(variable, evaluator.numbers(variable.node))
     orders = declared_orders(batch.columns, formula.compared)
     return Schema(state, batch.counts, {batch.key: batch.n_distinct}, summaries, arguments, orders)
 
 
-def declared_orders(columns: Mapping[str, Column], names: Iterable[str]) -> Orders:
-    found = {name: columns.get(name) for name in names}
-    return {
-        name: column.levels
-        for name, column in found.items()
-        if isinstance(column, Labels) and column.declared
+def declared_orders(columns: Mapping[str, Column | Dates], names: Iterable[str]) -> Orders:
+    found = {name: column for name in names if isinstance(column := columns.get(name), Labels)}
+    texts = {
+        name: column for name, column in found.items() if column.levels and isinstance(column.levels[0], str)
     }
+    return {name: column.levels if column.declared else () for name, column in texts.items()}
+
+
+def _summarized_value(formula: ResolvedFormula, variable: Variable, evaluator: Evaluator) -> Column:
+    """Where terms only compare a column of many dates, one date stands for all that compare alike."""
+    dates = evaluator.columns.get(variable.column or "")
+    if not isinstance(dates, Dates) or any(v.column == variable.column for v in formula.variables.values()):
+        return evaluator.value(variable)
+    if len(pd.unique(dates.local)) <= _MOST_DATES:
+        return dates.labels()
+    alike = np.zeros(evaluator.size, dtype=np.intp)
+    for node in comparisons_in(v for v in formula.modelled if variable.column in v.columns):
+        alike = pd.factorize(2 * alike + (evaluator.numbers(node) == 1))[0]
+    return dates[np.unique(alike, return_index=True)[1]].labels()[alike]
 
 
 def _summarize(variable: Variable, column: Column, batch: Batch) -> Summary:

@@ -79,7 +79,7 @@ def _model_frame(
         weight=weight,
         conditions=conditions,
         known=frozenset(table.names),
-        factors=encoder.factor_columns,
+        levels=encoder.known_levels,
         orders=encoder.orders,
     )
     frame = ModelFrame.of(table.scan(formula.request), formula)

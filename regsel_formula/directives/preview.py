@@ -40,7 +40,7 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             term for term in expansion.terms if all(k == 1 or name not in factors for name, k in term.powers)
         ]
     else:
-        formula = resolve(plan, table.names)
+        formula = resolve(plan, table.names, table.header.index_names)
         design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
         expansion, layout = formula.expansion, design.encoder.layout
         terms, factors, rows, columns = (

@@ -79,7 +79,7 @@ def _parse(text: str) -> Plan:
 
 
 def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
-    formula = resolve(plan, table.names)
+    formula = resolve(plan, table.names, table.header.index_names)
     scan = table.scan(formula.request)
     if grouping := plan.named("by"):
         column = grouping[0]["column"]

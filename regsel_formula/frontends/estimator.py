@@ -47,40 +47,52 @@ class RegselRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 "RegselRegressor requires y to be passed, but the target y is None. Call fit(X, y)."
             )
         table, text = self._table(X, reset=True), plan.text
-        response = _response(plan) or _unused("y", table)
+        columns = list(table.columns)
+        response = _response(plan) or _unused("y", columns)
         if plan.response is None:
             text = f"{response} {text}"
         added = {response: _vector(y, "y", table)}
         if sample_weight is not None:
-            weights = _unused("sample_weight", [*table, response])
+            weights = _unused("sample_weight", [*columns, response])
             added[weights] = _vector(sample_weight, "sample_weight", table)
             if not added[weights].any():
                 raise DataError(
                     "Every sample weight is zero, so there is nothing to fit. Give some rows weight."
                 )
             text += f"\n| weights({weights})"  # on a line of its own, past any comment
-        table = table.copy(deep=False)
-        for name, values in added.items():
-            table[name] = values
-        self.result_ = api.fit(text, table)
+        if isinstance(table, pd.DataFrame):
+            table = table.copy(deep=False)
+            for name, values in added.items():
+                table[name] = values
+        else:
+            backend = table.implementation
+            table = table.with_columns(narwhals.new_series(n, v, backend=backend) for n, v in added.items())
+        self.result_ = api.fit(text, narwhals.to_native(table, pass_through=True))
         return self
 
     def predict(self, X: Any) -> Floats:
         """NaN where an input is missing. For intervals, call `result_.predict`."""
         validation.check_is_fitted(self, "result_")
-        return np.array(self.result_.predict(self._table(X, reset=False), unseen=self.unseen))
+        table = narwhals.to_native(self._table(X, reset=False), pass_through=True)
+        return np.array(self.result_.predict(table, unseen=self.unseen))
 
-    def _table(self, X: Any, reset: bool) -> pd.DataFrame:
+    def _table(self, X: Any, reset: bool) -> Any:
+        """A pandas or narwhals table. Another library's is not converted, which would change its categories."""
+        table = X
         if not isinstance(X, pd.DataFrame | np.ndarray):
-            frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-            X = frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else X
-        if isinstance(X, pd.DataFrame):
-            table = validation.validate_data(self, X, reset=reset, skip_check_array=True)
+            table = narwhals.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(table, pd.DataFrame | narwhals.DataFrame):
+            header = table if table is X else pd.DataFrame(columns=table.columns, index=[0])
+            validation.validate_data(self, header, reset=reset, skip_check_array=True)
         else:
             rules = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
             table = pd.DataFrame(validation.validate_data(self, X, reset=reset, **rules), copy=False)
         names = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(table.shape[1])]))
-        return table if table.columns.tolist() == names else table.set_axis(names, axis=1)
+        if list(table.columns) == names:
+            return table
+        if isinstance(table, pd.DataFrame):
+            return table.set_axis(names, axis=1)
+        return table.rename(dict(zip(table.columns, names, strict=True)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,9 +115,9 @@ def _unused(name: str, taken: Container[str]) -> str:
     return name
 
 
-def _vector(values: Any, name: str, table: pd.DataFrame) -> Floats:
+def _vector(values: Any, name: str, table: Any) -> Floats:
     """By position, as scikit-learn has it, whatever the index of a Series."""
     array = validation.check_array(values, dtype=float, ensure_2d=False, input_name=name)
     vector = validation.column_or_1d(array, warn=True)
-    validation.check_consistent_length(table, vector)
+    validation.check_consistent_length(range(len(table)), vector)
     return np.asarray(vector)

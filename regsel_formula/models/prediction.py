@@ -79,7 +79,7 @@ def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: in
 
 def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) -> Predictions:
     encoder, covariance, mean_of = estimate.encoder, estimate.covariance, estimate.family.inverse_link
-    batch, variance = batch.ordered(encoder.orders), np.empty(len(batch))
+    batch, variance = batch.ordered(encoder.orders, options.unseen), np.empty(len(batch))
 
     def note_variance(rows: slice, block: Floats) -> None:
         variance[rows] = covariance.variances(estimate.coordinates(block))

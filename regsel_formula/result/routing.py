@@ -38,7 +38,9 @@ def predict_by_group(
 
     encoders = [estimate.encoder for estimate in estimates]
     return predict_scan(
-        scan_inputs(table, encoders, [replace(grouped.by, as_factor=True)]),
+        scan_inputs(
+            table, encoders, replace(grouped.by, as_factor=True), [*grouped.groups, *grouped.skipped]
+        ),
         of_batch,
         encoders[0].layout.width,
     )

@@ -73,6 +73,12 @@ def parse_dates(texts: Sequence[Any], orders: Iterable[DayOrder]) -> dict[str, D
     }
 
 
+def standard_times(texts: Sequence[Any]) -> tuple[Any, ...]:
+    """Times of day in one spelling, which sorts by the clock. Other text stays as it is."""
+    times = _parsed([str(text).replace(" ", "") for text in texts], _CLOCKS).tolist()
+    return tuple(text if time is None else str(time.time()) for text, time in zip(texts, times, strict=True))
+
+
 def _parsed(texts: list[str], formats: Iterable[str]) -> Any:
     """Each text by the first of the formats that fits it."""
     values, found = np.array(texts, dtype=object), np.full(len(texts), "NaT", "M8[us]")

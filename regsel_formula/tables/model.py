@@ -4,7 +4,7 @@ import datetime
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ class Labels:
     declared: bool = False
 
     def __getitem__(self, rows: Any) -> "Labels":
-        return type(self)(self.codes[rows], self.levels, self.declared)
+        return replace(self, codes=self.codes[rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -112,7 +112,7 @@ class Chunk:
 
     number: int
     index: pd.Index
-    columns: Mapping[str, Any]
+    columns: Mapping[str, Column | Dates | Deferred]
 
     def __getitem__(self, rows: slice) -> "Chunk":
         return Chunk(self.number, self.index[rows], {name: c[rows] for name, c in self.columns.items()})
@@ -208,7 +208,7 @@ class Table(ABC):
     @property
     def names(self) -> tuple[str, ...]:
         """The columns that a formula can name. A name that stands twice is refused if it is requested."""
-        return tuple(name for name in self.header.names if name not in self.header.index_names)
+        return self.header.names
 
     @abstractmethod
     def scan(self, request: Request) -> Scan: ...
