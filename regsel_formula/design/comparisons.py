@@ -98,6 +98,17 @@ def iso_dates(labels: Labels) -> Dates | None:
     return None if np.isnat(dates.local[:-1]).any() else dates[labels.codes]
 
 
+def compares_as_text(node: Node, left: Labels, right: Labels) -> bool:
+    """Whether a date in quotes can be taken as one level among others, such as "baseline" or "unknown".
+
+    Not if another level has digits: that may be the same date, in a spelling that was not understood.
+    """
+    if is_ordering(node):
+        return left.declared or right.declared
+    texts = map(str, (*left.levels, *right.levels))
+    return all(ISO_DATE.fullmatch(text) or not any(map(str.isdigit, text)) for text in texts)
+
+
 def long_literal(node: Node) -> int | None:
     """The value of a whole number, written in full, that is too long for a float."""
     digits = (node.parts[0] if node.kind == "prefix" else node).word

@@ -14,8 +14,8 @@ from regsel_formula.design.comparisons import (
     compare_exactly,
     compare_numbers,
     compare_text,
+    compares_as_text,
     date_literal,
-    is_ordering,
     iso_dates,
     long_literal,
 )
@@ -144,9 +144,7 @@ class Evaluator:
             if first and second:
                 return np.broadcast_to(compare_dates(node, first, second), self.size)
         left, right = map(self._text, node.parts, columns)
-        if is_date and (
-            not (left and right) or (is_ordering(node) and not (left.declared or right.declared))
-        ):
+        if is_date and not (left and right and compares_as_text(node, left, right)):
             raise DataError(
                 f"{spell(node)} compares a date with values that are not dates. Convert them to dates."
             )

@@ -1,4 +1,4 @@
-"""Reading dates from text and from typed arrays. pandas parses them, by a fixed list of formats."""
+"""Reading dates from text and from typed arrays. pandas parses the text, by a fixed list of formats."""
 
 import datetime
 import re
@@ -22,14 +22,15 @@ _DAY = (
     rf"|\d\d?[-/ ]?{_MONTH}[-/ ]?\d\d(?:\d\d)?|{_MONTH}[- ]\d\d?[-,]? ?\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]\d\d?"
 )
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _ZONE = r"z|utc|gmt|[-+][01]\d(?::?[0-5]\d)?"
 # 14.03.23 or 10-10-10 could as well be a code, so it is a date only where it is compared with one.
 SHORT_DATE = re.compile(r"\d\d[-.]\d\d[-.]\d\d")
 _STAMP = (
-    rf"(?i)^\s*(?P<day>{_DAY}|{SHORT_DATE.pattern})"
+    rf"(?i)^\s*{_WEEKDAY}(?P<day>{_DAY}|{SHORT_DATE.pattern})"
     rf"(?:(?:t|,? +)(?P<clock>{_CLOCK}) ?(?P<zone>{_ZONE})?)?\s*$"
 )
-DATE = re.compile(rf"\s*(?:{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?\s*", re.IGNORECASE)
+DATE = re.compile(rf"\s*{_WEEKDAY}(?:{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?\s*", re.IGNORECASE)
 TIME = re.compile(rf"{_CLOCK} ?(?:{_ZONE})?", re.IGNORECASE)
 DURATION = re.compile(r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ].+)?")
@@ -119,7 +120,8 @@ class DateReadings:
 
     @classmethod
     def of(cls, column: Labels) -> "DateReadings":
-        rows = np.flatnonzero(column.codes >= 0)
+        is_filled = np.array([*(text != "" for text in column.levels), False])  # empty text is a missing date
+        rows = np.flatnonzero(is_filled[column.codes])
         if not len(rows):
             return cls()
         codes, texts = column.codes[rows], column.levels

@@ -107,7 +107,8 @@ class ReadPlan:
         """
         request, given = self.request, self.options.dates
         is_compared, known = name in request.compared, request.levels.get(name)
-        if not is_compared and not (counts.mostly(DATE) and (known is None or are_date_levels(known))):
+        is_factor_of_dates = "" not in counts.words and (known is None or are_date_levels(known))
+        if not is_compared and not (is_factor_of_dates and counts.mostly(DATE)):
             return None
         fitting = [] if counts.typed or counts.labelled else counts.dates.fitting(given)
         is_unwanted = not request.takes_dates(name) and (self.notation or name in request.from_dot)
@@ -118,8 +119,8 @@ class ReadPlan:
                 return None
             options = " or ".join(spelt("dates", order) for order in fitting)
             raise DataError(
-                f'Column "{name}" holds dates such as "{text}", and none shows which part is the day and '
-                f"which the month. Say in what order day, month and year stand: {options}."
+                f'Column "{name}" holds dates such as "{text}", and they read as different dates in more '
+                f"than one order of day, month and year. Say which it is: {options}."
             )
         if fitting or not is_compared:
             return next(iter(fitting), None)

@@ -1,6 +1,7 @@
 """Dates compare as dates, whatever holds them and however they are spelled. pandas gives the expected rows."""
 
 import datetime
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -72,6 +73,7 @@ def test_every_holder(hold, spelling):
         "%d %B %Y",
         "%B %d, %Y",
         "%d%b%Y",
+        "%a, %d %b %Y",
         "%Y年%m月%d日",
     ],
 )
@@ -141,10 +143,21 @@ def test_a_literal_is_iso_or_is_refused(literal):
             kept(f"day >= {literal}", table(day))
 
 
-@pytest.mark.parametrize("day", [["spring", "summer"] * 30, 44900 + np.arange(60)])
-def test_what_is_no_date_is_not_compared_with_one(day):
+@pytest.mark.parametrize(
+    ("day", "symbol"),
+    [
+        (["spring", "summer"] * 30, ">="),
+        (44900 + np.arange(60), ">="),
+        (DAYS.dt.strftime("day %j of %Y"), "!="),
+    ],
+)
+def test_what_is_not_read_as_a_date_is_not_compared_with_one(day, symbol):
     with pytest.raises(rs.RegselError, match="date"):
-        kept('day >= "2023-01-01"', table(day))
+        kept(f'day {symbol} "2023-01-01"', table(day))
+
+
+def test_empty_text_is_a_missing_date():
+    assert kept('day > "2023-01-01"', table(["", "14/03/2023", "14/03/2022"] * 3)) == [1, 4, 7]
 
 
 def test_codes_that_resemble_dates_are_still_codes():
@@ -234,6 +247,15 @@ def test_levels_in_doubt_keep_their_spelling():
     predicted = rs.fit("y ~ C(day)", data).predict({"day": ["03/03/2023"]})
 
     assert predicted.tolist() == pytest.approx([data.y[2::3].mean()])
+
+
+def test_a_version_1_model_keeps_its_spelling_of_dates(write):
+    """Release 0.1.0 wrote the file, from these rows: y ~ C(day) + I(end == "14/03/2023")."""
+    path = write("day,end,y\n14/03/2023,14/03/2023,11\n14/03/2023,15/03/2023,1\n01/02/2023,15/03/2023,2\n")
+
+    model = rs.load(Path(__file__).with_name("version_1_dates.json"))
+
+    assert model.predict(path).tolist() == pytest.approx([11, 1, 2])
 
 
 def test_times_of_day_compare_as_times():
