@@ -48,6 +48,8 @@ def to_column(values: Any, name: str, request: Request) -> Column | Dates:
         return to_column(values.to_dense(), name, request)
     if kind in "fiu" and isinstance(values, np.ndarray):
         return _from_numbers(values, name, request)
+    if kind == "b" and isinstance(values, np.ndarray):
+        return Labels(values.view(np.int8), (False, True))
     if kind in "fiub" or isinstance(values.dtype, pd.ArrowDtype | pd.StringDtype):
         return _from_arrow(pa.array(values), name, request)
     if kind in "mM":

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from regsel_formula.errors import DataError, RegselWarning, listed, require, suggest
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row, last_filled
-from regsel_formula.tables.model import Chunk, level_text, time_text
+from regsel_formula.tables.model import Chunk, time_text
 from regsel_formula.tables.notation import PLAIN
 from regsel_formula.tables.options import ReadOptions, spelt
 from regsel_formula.tables.source import Source
@@ -136,7 +136,7 @@ def _unread_cells(stream: IO[bytes], name: str) -> tuple[list[tuple[int, int]], 
 def _rows(sheet: list[list[Any]], decimal: str) -> list[Row]:
     def text(value: Any) -> str:
         if isinstance(value, float):
-            return level_text(value).replace(".", decimal)
+            return str(int(value)) if value.is_integer() else repr(value).replace(".", decimal)
         return value if isinstance(value, str) else time_text(value)
 
     return [(line, [text(value) for value in values]) for line, values in enumerate(sheet, 1)]

@@ -87,15 +87,23 @@ class TextFile(Grid):
                 if chunk is not None:
                     yield replace(chunk, index=chunk.index + line)
                     line += len(chunk.index)
-                    if filled := block.rstrip(f'\n \t"{self._delimiter}'):
-                        cells = filled[filled.rfind("\n") + 1 :].replace('"', "").split(self._delimiter)
-                        last = [(line - block.count("\n", len(filled)), cells)]
+                    last = self._last_filled(block, line) or last
                     continue
                 for rows, following in self._parse_any(block, (later for later, _ in blocks), line):
                     self._refuse_undecoded(rows, places)
                     yield self.chunk_of(rows, plan)
                     line, last = following, last_filled(rows) or last
         self.refuse_total(last)
+
+    def _last_filled(self, block: str, line: int) -> list[Row]:
+        """The last row with a value, in a block of one row to a line that ends before this `line`."""
+        end = len(block) - 1
+        while end > 0:
+            start, line = block.rfind("\n", 0, end) + 1, line - 1
+            if found := last_filled([(line, block[start:end].replace('"', "").split(self._delimiter))]):
+                return found
+            end = start - 1
+        return []
 
     @contextmanager
     def _open(self, line: int) -> Iterator[TextIO]:
