@@ -2,22 +2,31 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import log10
+from typing import Any
 
+import numpy as np
+
+from regsel_formula.design.batch import Batch
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.hierarchy import automatic_centering, powered_variables, unshiftable
-from regsel_formula.design.materializer import build_layout
+from regsel_formula.design.layout import Codings
+from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.roles import undecided
 from regsel_formula.design.schema import Schema, learn_schema
 from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.errors import DataError, listed, suggest
 from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import with_centers
 from regsel_formula.language.variables import Variable, truth_word
-from regsel_formula.tables.model import level_text
+from regsel_formula.tables.model import Labels, level_text
 
+FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
+_MATRICES = 8
 _IDENTIFIER = re.compile(r"(?i:(?:^|[_. ])id|^row[_.]?names)$|[a-z](?:ID|Id)$")
 
 
@@ -29,13 +38,34 @@ class Design:
     schema: Schema
     encoder: Encoder
 
+    def recoded(self, terms: Sequence[Term], levels: Levels, codings: Codings | None = None) -> "Design":
+        """With these terms and levels, coded as their own formula would be unless `codings` says otherwise."""
+        layout = build_layout(terms, self.encoder.layout.intercept, self.encoder.variables, levels, codings)
+        return replace(self, encoder=self.encoder.with_layout(layout))
+
+    def self_contained(self) -> "Design":
+        """For a search, in which a term must not lean on another that merely stands before it.
+
+        In `0 + a + b`, b has no dummy for its reference level only because a's dummies add up to one. Here such
+        a term has all its dummies, so that it spans the same whichever other terms leave.
+        """
+        layout = self.encoder.layout
+        if not layout.borrowers:
+            return self
+        codings = layout.codings
+        for term in layout.borrowers:
+            codings[term] = [
+                [(name, False) for name, _ in layout.terms[term].powers if name in layout.levels]
+            ]
+        return self.recoded(layout.terms, layout.levels, codings)
+
 
 def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None = None) -> Design:
     """Levels, centers and all other state come from these rows alone. `known` is as for `learn_schema`.
 
     A fold, a resample or a group `is_part`: it makes do without a reference level that it has lost.
     """
-    formula, schema = frame.formula, learn_schema(frame, known)
+    formula, schema = frame.formula, learn_schema(frame, is_part, known)
     _refuse_identifiers(formula, schema, is_part)
     summaries, expansion = schema.summaries, formula.expansion
     numeric = {name: s for name in formula.variables if isinstance(s := summaries[name], NumericSummary)}
@@ -63,8 +93,41 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         variables=formula.variables,
         summaries=summaries,
         orders=schema.orders,
+        cross_tables=schema.cross_tables,
     )
     return Design(frame, schema, encoder)
+
+
+def check_memory(design: Design) -> None:
+    """Refuse at once what would be killed later: a fit holds several matrices of its columns by themselves."""
+    layout = design.encoder.layout
+    needed = _MATRICES * 8 * layout.width * min(layout.width, design.schema.n)
+    if needed < 2**29:
+        return
+    import psutil
+
+    if needed > (available := psutil.virtual_memory().available):
+        widest = max(zip(map(len, layout.term_columns), range(len(layout.terms)), strict=True))
+        raise DataError(
+            f"These terms make {layout.width:,} columns, {widest[0]:,} of them for {layout.terms[widest[1]].name}. "
+            f"Fitting them needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. "
+            + FEWER_COLUMNS
+        )
+
+
+def check_markers(frame: ModelFrame) -> None:
+    """A number in `holdout` is left out of `.` unasked only if it has two values."""
+    for name in frame.formula.markers:
+        if len(frame.reduce_all(partial(_some_numbers, name.word), lambda a, b: a | b, "reading")) > 2:
+            raise undecided(name)
+
+
+def _some_numbers(column: str, batch: Batch) -> set[Any]:
+    values = batch.columns[column]
+    if isinstance(values, Labels):
+        present = (values.levels[code] for code in np.unique(values.codes[values.codes >= 0]))
+        return {level for level in present if not isinstance(level, str)}
+    return set(np.unique(values[~np.isnan(values)])[:3].tolist()) if isinstance(values, np.ndarray) else set()
 
 
 def _centers(
@@ -125,8 +188,8 @@ def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool)
             continue
         summary, n = schema.summaries[name], schema.n
         if isinstance(summary, FactorSummary):
-            if not is_part and len(summary.present) > max(3, 0.9 * n):
-                suspects[variable.text] = f"{len(summary.present):,} different values in {n:,} rows"
+            if not is_part and len(summary.counts) > max(3, 0.9 * n):
+                suspects[variable.text] = f"{len(summary.counts):,} different values in {n:,} rows"
         elif summary.n_values > 2 and summary.low % 1 == summary.high % 1 == 0 and _IDENTIFIER.search(name):
             suspects[variable.text] = "whole numbers, and that name"
     if suspects:

@@ -9,13 +9,15 @@ import numpy as np
 from formulaic import ModelSpec
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.cells import CrossTables, is_discrete
 from regsel_formula.design.evaluate import Evaluator, Orders, recode
+from regsel_formula.design.formula import column_variables
 from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.request import KnownLevels, merged_levels
 from regsel_formula.design.summaries import FactorSummary, Summary
 from regsel_formula.language.transforms import State, center_of
-from regsel_formula.language.variables import Variable, column_label
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.absorbed import AbsorbedColumns
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.linalg.rfactor import block_rows
@@ -44,6 +46,7 @@ class Encoder:
         state: The ModelSpec's `transform_state`: centers, and what transforms have learned.
         working_centers: The centers of the blocks that are fitted: `centers`, and those added for accuracy.
         variables, summaries: Of all the candidates, even once the layout holds fewer terms.
+        cross_tables: None in a model saved in format version 1, which has no counts of levels either.
     """
 
     layout: Layout
@@ -55,6 +58,7 @@ class Encoder:
     variables: Mapping[str, Variable]
     summaries: Mapping[str, Summary]
     orders: Orders
+    cross_tables: CrossTables | None
 
     @property
     def spec(self) -> ModelSpec:
@@ -67,8 +71,12 @@ class Encoder:
         return {name: center for name, center in found.items() if center is not None}
 
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
-        """For some of the terms. Without the working centers, any of them can then be deleted."""
+        """For some of the terms, with the columns that they have here."""
         layout = self.layout if len(terms) == len(self.layout.terms) else self.layout.only(terms)
+        return self.with_layout(layout, keep_working_centers)
+
+    def with_layout(self, layout: Layout, keep_working_centers: bool = True) -> "Encoder":
+        """For other terms, levels or codings. Without the working centers, any term can then be deleted."""
         lost = unshiftable(layout, self.working_centers) if keep_working_centers else self.working_centers
         centers = self.centers | {name: at for name, at in self.working_centers.items() if name not in lost}
         if layout is self.layout and centers == self.working_centers:
@@ -106,16 +114,19 @@ class Encoder:
         )
 
     @cached_property
-    def column_summaries(self) -> dict[str, Summary]:
-        """Of each column of the table that the candidates use. A number that stands in C() is a factor."""
-        variables, summaries = [*self.variables.values(), *self.offsets], self.summaries
-        plain = {
-            c: summaries[column_label(c)]
-            for v in variables
-            for c in v.columns
-            if column_label(c) in summaries
-        }
-        return plain | {v.column: summaries[v.name] for v in variables if v.as_factor and v.column}
+    def column_variables(self) -> dict[str, str]:
+        """For each column of the table that the candidates use, the name of its summary."""
+        found = column_variables([*self.variables.values(), *self.offsets])
+        return {column: name for column, name in found.items() if name in self.summaries}
+
+    @cached_property
+    def factors(self) -> frozenset[str]:
+        """The summaries' names that can be averaged over: factors, and columns of numbers with one or two values."""
+        columns = set(self.column_variables.values())
+        discrete = ((name, summary) for name, summary in self.summaries.items() if is_discrete(summary))
+        return frozenset(
+            name for name, summary in discrete if name in columns or isinstance(summary, FactorSummary)
+        )
 
     def values(self, evaluator: Evaluator) -> dict[str, Any]:
         """Each variable of the layout: numbers, or positions among its levels as `recode` gives them."""

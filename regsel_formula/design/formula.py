@@ -1,17 +1,19 @@
 """A formula resolved against a table's column names: which variables there are, and which columns to read."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from regsel_formula.design.evaluate import Orders
 from regsel_formula.design.request import KnownLevels, comparisons_in, request_for
+from regsel_formula.design.roles import left_out_of_dot, refuse_bare_names
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.plan import Plan, response_of
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import (
     Variable,
+    column_label,
     column_variable,
     learning_calls,
     read_variable,
@@ -30,6 +32,7 @@ class ResolvedFormula:
         known: The table's columns.
         helpers: The other variables that directives read, such as a column of fold labels.
         centers: What `center` asked for: a value, or None for the mean.
+        left_out, markers: As `left_out_of_dot` gives them.
         levels, orders: For new data: the levels that the model knows, and the order in which it compares them.
     """
 
@@ -42,6 +45,8 @@ class ResolvedFormula:
     helpers: tuple[Variable, ...] = ()
     centers: dict[str, tuple[Node, float | None]] = field(default_factory=dict)
     centers_all: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)
+    markers: tuple[Node, ...] = ()
     levels: KnownLevels | None = None
     orders: Orders = field(default_factory=dict)
 
@@ -71,6 +76,20 @@ class ResolvedFormula:
         return inner | self.variables
 
     @cached_property
+    def crossed(self) -> list[tuple[str, ...]]:
+        """The sets of two or more summarized variables that share a term."""
+        terms = (
+            term
+            for term in self.expansion.terms
+            if len(term) > 1 or self.variables[term.powers[0][0]].node.parts
+        )
+        carriers = column_variables(self.summarized.values())
+        groups = (
+            summarized_names([self.variables[name] for name, _ in term.powers], carriers) for term in terms
+        )
+        return [group for group in dict.fromkeys(groups) if len(group) > 1]
+
+    @cached_property
     def compared(self) -> set[str]:
         """The columns that stand on one side of a comparison."""
         comparisons = comparisons_in([*self.modelled, *self.conditions, *self.helpers])
@@ -88,11 +107,14 @@ def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> R
     response, known = response_of(plan), frozenset(columns)
     conditions = tuple(directive["condition"] for directive in plan.named("where"))
     weight = next((directive["weight"] for directive in plan.named("weights")), None)
-    for node in [plan.right_side, *(variable.node for variable in [*plan.set_aside, *conditions])]:
+    listed = [item for directive in plan.directives for item in directive.items if isinstance(item, Variable)]
+    refuse_bare_names(plan, columns)
+    for node in [plan.right_side, *(variable.node for variable in [*plan.set_aside, *conditions, *listed])]:
         for column in _column_nodes(node):
             if column.word not in known:
                 raise column.error(f'The data has no column "{column.word}".', _cure(column.word, columns))
     expansion = plan.expansion([column for column in columns if column not in index])
+    left_out, markers = left_out_of_dot(plan, expansion, columns) if plan.has_dot else ({}, [])
     if plan.has_dot:
         plan.check_mentions(expansion)
     variables = {name: expansion.variables[name] for term in expansion.terms for name, _ in term.powers}
@@ -111,10 +133,36 @@ def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> R
         if name in centers:
             raise node.error(f"{name} is centered twice.", "Keep one.")
         centers[name] = node, value
-    helpers = tuple(v for v in plan.set_aside if v is not response and v is not weight)
+    helpers = tuple(v for v in [*plan.set_aside, *listed] if v is not response and v is not weight)
     return ResolvedFormula(
-        expansion, response, variables, weight, conditions, known, helpers, centers, centers_all
+        expansion,
+        response,
+        variables,
+        weight,
+        conditions,
+        known,
+        helpers,
+        centers,
+        centers_all,
+        left_out,
+        tuple(markers),
     )
+
+
+def column_variables(variables: Iterable[Variable]) -> dict[str, str]:
+    """For each column that these use, the name of its summary. A column that stands in C() is a factor."""
+    variables = list(variables)
+    plain = {column: column_label(column) for variable in variables for column in variable.columns}
+    return plain | {v.column: v.name for v in variables if v.as_factor and v.column}
+
+
+def summarized_names(variables: Iterable[Variable], carriers: Mapping[str, str]) -> tuple[str, ...]:
+    """Those of these variables' columns, as `column_variables` gives them, and of those that are expressions."""
+    names: set[str] = set()
+    for variable in variables:
+        names.update(carriers[column] for column in variable.columns if column in carriers)
+        names.update([variable.name] * (variable.column is None))
+    return tuple(sorted(names))
 
 
 def columns_of(variables: Iterable[Variable], known: frozenset[str]) -> tuple[str, ...]:

@@ -1,11 +1,11 @@
 """How terms relate: their degree, which contains which, and which needs which."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from itertools import combinations, product
+from collections.abc import Collection, Container, Mapping, Sequence
+from itertools import product
 from math import prod
 
-from regsel_formula.design.layout import Layout
+from regsel_formula.design.layout import Layout, margins
 from regsel_formula.language.terms import INTERCEPT, Term
 from regsel_formula.language.variables import Variable
 
@@ -42,33 +42,22 @@ def lower_terms(terms: Sequence[Term], variables: Mapping[str, Variable]) -> lis
     return [contained(powers) for powers in monomials]
 
 
-def margins(term: Term, factors: Container[str]) -> Iterator[Term]:
-    """The term's numeric part with each subset of its factors. The first term to have a margin codes it."""
-    numeric = [part for part in term.powers if part[0] not in factors]
-    categorical = [part for part in term.powers if part[0] in factors]
-    for count in range(len(categorical) + 1):
-        for chosen in combinations(categorical, count):
-            yield Term([*numeric, *chosen])
-
-
 def needs(
     terms: Sequence[Term],
-    intercept: bool,
     factors: Collection[str],
     variables: Mapping[str, Variable],
     strong: bool,
 ) -> tuple[frozenset[int], ...]:
     """For each term, all that must be in a model with it.
 
-    Besides the hierarchy, that is whatever term codes one of its margins: then deleting a term's columns
-    gives the very model that the smaller formula would.
+    Besides the hierarchy, that is any of its margins that is a term, as its dummy coding leans on those: then
+    deleting a term's columns gives the very model that the smaller formula would.
     """
     direct = lower_terms(terms, variables) if strong else [frozenset()] * len(terms)
-    owners = {INTERCEPT: -1} if intercept else {}
-    for number, term in enumerate(terms if factors else ()):
-        direct[number] |= {owners.setdefault(margin, number) for margin in margins(term, factors)} - {
-            -1,
-            number,
+    numbers = {term: number for number, term in enumerate(terms)} if factors else {}
+    for term, number in numbers.items():
+        direct[number] |= {numbers[margin] for margin in margins(term, factors) if margin in numbers} - {
+            number
         }
     closed = list(direct)
     pending = [number for number, needed in enumerate(direct) if needed]

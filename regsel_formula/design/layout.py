@@ -1,21 +1,23 @@
 """Where a ModelSpec's columns lie in a block of the design matrix, and how they are written there."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, combinations, pairwise, product
 from math import prod
 from typing import Any
 
 import numpy as np
 from formulaic import ModelSpec, SimpleFormula
 
-from regsel_formula.language.terms import Powers, Term
+from regsel_formula.language.terms import INTERCEPT, Powers, Term
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.quoting import backticked
 
 # One column's dummies: each factor's level, by position.
 Cell = tuple[tuple[str, int], ...]
+# For each term, its products of dummies: their factors, and for each whether the reference level is left out.
+Codings = list[list[list[tuple[str, bool]]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,15 @@ class Product:
     def cells(self) -> Iterator[Cell]:
         backwards = ([(name, level) for level in levels] for name, levels in reversed(self.dummies))
         return (cell[::-1] for cell in product(*backwards))
+
+
+def margins(term: Term, factors: Container[str]) -> Iterator[Term]:
+    """The term's numeric part with each subset of its factors. The first term to have a margin codes it."""
+    numeric = [part for part in term.powers if part[0] not in factors]
+    categorical = [part for part in term.powers if part[0] in factors]
+    for count in range(len(categorical) + 1):
+        for chosen in combinations(categorical, count):
+            yield Term([*numeric, *chosen])
 
 
 class Layout:
@@ -107,6 +118,26 @@ class Layout:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for term in self.terms for name, _ in term.powers))
+
+    @property
+    def codings(self) -> Codings:
+        codings: Codings = [[] for _ in self.terms]
+        for columns in self.products:
+            codings[columns.term].append([(name, bool(levels.start)) for name, levels in columns.dummies])
+        return codings
+
+    @cached_property
+    def borrowers(self) -> list[int]:
+        """The terms that lack the columns of a margin because an earlier term, which they do not contain, has them."""
+        present, borrowers = {*self.terms, *[INTERCEPT] * self.intercept}, []
+        spanned: set[Term] = set()
+        for number, term in enumerate(self.terms if self.levels else ()):
+            own = set(margins(term, self.levels))
+            contained = (margins(lower, self.levels) for lower in own & present - {term})
+            if (own & spanned).difference(*contained):
+                borrowers.append(number)
+            spanned |= own
+        return borrowers
 
     @cached_property
     def positions(self) -> dict[str, dict[str, int]]:

@@ -24,7 +24,7 @@ from interface_meta import override
 
 from regsel_formula.design.batch import batches_of, locating
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.layout import Layout, column_names
+from regsel_formula.design.layout import Codings, Layout, column_names
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
 from regsel_formula.errors import DataError
 from regsel_formula.language.limits import MOST_COLUMNS
@@ -34,8 +34,6 @@ from regsel_formula.tables import open_table
 from regsel_formula.tables.model import Table
 
 Levels = Mapping[str, tuple[str, ...]]
-# One product of dummies: its factors, and for each whether the reference level is left out.
-Coding = Sequence[tuple[str, bool]]
 _KIND = types.Factor.Kind
 
 
@@ -53,9 +51,9 @@ def build_layout(
     intercept: bool,
     variables: Mapping[str, Variable],
     levels: Levels,
-    codings: Sequence[Sequence[Coding]] | None = None,
+    codings: Codings | None = None,
 ) -> Layout:
-    """Of the ModelSpec of these terms. formulaic chooses their codings, unless a saved model gives them."""
+    """Of the ModelSpec of these terms. formulaic chooses their codings, unless they are given."""
     # However it is coded, a term has at least so many columns.
     _check_width(sum(prod(len(levels[v]) - 1 for v, _ in term.powers if v in levels) for term in terms))
     columns = tuple((name, tuple(variable.columns)) for name, variable in variables.items())

@@ -16,11 +16,18 @@ from regsel_formula.tables.model import Level, Request, Scan, Table, level_text
 
 
 def scan_inputs(
-    table: Table, encoders: Sequence[Encoder], by: Variable | None = None, groups: Iterable[Level] = ()
+    table: Table,
+    encoders: Sequence[Encoder],
+    by: Variable | None = None,
+    groups: Iterable[Level] = (),
+    weight: Variable | None = None,
 ) -> Scan:
-    """Of the columns that these encoders need, and of those that place a row in one of the `groups` of `by`."""
+    """Of the columns that the encoders and a `weight` need, and those that place a row among the `groups` of `by`."""
     inputs, others = (
-        [*{v.name: v for encoder in encoders for v in encoder.inputs}.values()],
+        [
+            *{v.name: v for encoder in encoders for v in encoder.inputs}.values(),
+            *([weight] if weight else []),
+        ],
         [by] if by else [],
     )
     require_columns([*others, *inputs], table.names)

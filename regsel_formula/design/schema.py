@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from math import isfinite
 
 import numpy as np
 import pandas as pd
 
 from regsel_formula.design.batch import Batch, BatchKey, RowCounts
+from regsel_formula.design.cells import CrossTables, coded, cross_tabulate, is_discrete, merge_tables
 from regsel_formula.design.evaluate import Evaluator, Orders, check_level_count
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.model_frame import ModelFrame
@@ -29,7 +31,7 @@ class Schema:
 
     Attributes:
         state: What the transforms had learned when the variables were evaluated.
-        sizes: How many distinct rows each batch has, from which any row's position among all follows.
+        sizes: How many distinct rows each batch has.
         arguments: The summary of what each learning transform is applied to, by the text of its call.
     """
 
@@ -39,6 +41,7 @@ class Schema:
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     arguments: Mapping[str, Summary] = field(default_factory=dict)
     orders: Orders = field(default_factory=dict)
+    cross_tables: CrossTables = field(default_factory=dict)
 
     @property
     def n(self) -> int:
@@ -49,14 +52,27 @@ class Schema:
         """Fewer than `n` only in a bootstrap sample."""
         return sum(self.sizes.values())
 
+    @property
+    def starts(self) -> dict[BatchKey, int]:
+        """The position of each batch's first row among the distinct rows."""
+        keys = sorted(self.sizes)
+        return dict(zip(keys, accumulate((self.sizes[key] for key in keys), initial=0), strict=False))
+
     def merge(self, other: "Schema") -> "Schema":
+        summaries, tables = (
+            _merge_each(self.summaries, other.summaries),
+            self.cross_tables or other.cross_tables,
+        )
+        if self.summaries and other.summaries:
+            tables = merge_tables(self.cross_tables, other.cross_tables, summaries)
         return Schema(
             self.state,
             self.counts + other.counts,
             {**self.sizes, **{key: size + self.sizes.get(key, 0) for key, size in other.sizes.items()}},
-            _merge_each(self.summaries, other.summaries),
+            summaries,
             _merge_each(self.arguments, other.arguments),
             {**self.orders, **other.orders},
+            tables,
         )
 
 
@@ -65,11 +81,11 @@ def _merge_each(first: Mapping[str, Summary], second: Mapping[str, Summary]) -> 
     for name, summary in second.items():
         merged[name] = summary = merged[name].merge(summary) if name in merged else summary  # type: ignore[arg-type]
         if isinstance(summary, FactorSummary):
-            check_level_count(name, len(summary.present))
+            check_level_count(name, len(summary.counts))
     return merged
 
 
-def learn_schema(frame: ModelFrame, known: Schema | None = None) -> Schema:
+def learn_schema(frame: ModelFrame, is_part: bool = False, known: Schema | None = None) -> Schema:
     """The schema of these rows, with the state that the transforms learn from these rows alone.
 
     That takes one pass, and one more for each depth at which such transforms nest. `known`, a schema of the
@@ -79,7 +95,7 @@ def learn_schema(frame: ModelFrame, known: Schema | None = None) -> Schema:
 
     def learned(schema: Schema) -> State:
         learners = ((call, TRANSFORMS[formula.learning_calls[call].word].learn) for call in schema.arguments)
-        return {call: learn(call, schema.arguments[call]) for call, learn in learners if learn}
+        return {call: learn(call, schema.arguments[call], is_part) for call, learn in learners if learn}
 
     if known and learned(known) == known.state:
         return known
@@ -107,15 +123,20 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
     if not formula.learning_calls.keys() <= state.keys():  # the variables must wait for the next pass
         return Schema(state, batch.counts, arguments=arguments)
     _check_response(formula.response, evaluator.value(formula.response))
+    summaries, factors = {}, {}
     with np.errstate(all="ignore"):
-        summaries = {
-            name: _summarize(v, _summarized_value(formula, v, evaluator), batch)
-            for name, v in formula.summarized.items()
-        }
+        for name, variable in formula.summarized.items():
+            column = _summarized_value(formula, variable, evaluator)
+            summaries[name] = summary = _summarize(variable, column, batch)
+            # No bootstrap sample is asked for means or predictions, which are what the tables are for.
+            is_factor = is_discrete(summary) and (variable.column or isinstance(column, Labels))
+            if is_factor and batch.copies is None and formula.crossed:
+                factors[name] = coded(column, summary)
+    tables = cross_tabulate(formula.crossed, factors) if len(factors) > 1 else {}
     for variable in (formula.response, *formula.expansion.offsets):
         batch.check_finite(variable, evaluator.numbers(variable.node))
     orders = declared_orders(batch.columns, formula.compared)
-    return Schema(state, batch.counts, {batch.key: batch.n_distinct}, summaries, arguments, orders)
+    return Schema(state, batch.counts, {batch.key: batch.n_distinct}, summaries, arguments, orders, tables)
 
 
 def declared_orders(columns: Mapping[str, Column | Dates], names: Iterable[str]) -> Orders:
@@ -144,7 +165,7 @@ def _summarize(variable: Variable, column: Column, batch: Batch) -> Summary:
         if column.codes.min() < 0:
             batch.check_finite(variable, np.where(column.codes < 0, np.nan, 0))
         levels = FactorSummary.of(column)
-        check_level_count(variable.name, len(levels.present))
+        check_level_count(variable.name, len(levels.counts))
         return levels
     low, high = float(np.minimum.reduce(column)), float(np.maximum.reduce(column))
     if not (isfinite(low) and isfinite(high)):

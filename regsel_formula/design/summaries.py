@@ -1,6 +1,7 @@
 """What the rows say about one variable. Summaries of separate rows merge into that of them all."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose, isfinite, sqrt
@@ -12,6 +13,8 @@ from regsel_formula.linalg.arrays import Floats
 from regsel_formula.tables.model import Labels, Level, level_text
 
 _ENOUGH_VALUES = MOST_POWER + 1
+# A number with no more values than this is shown at each of them.
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,7 @@ class NumericSummary:
         mean = float(np.add.reduce(column)) / len(column)
         centered = column - mean
         squares = float(np.einsum("i,i", centered, centered))
-        return cls(len(column), mean, squares, low, high, _few_values(column, low, high))
+        return cls(len(column), mean, squares, low, high, _distinct_values(column, low, high))
 
     def merge(self, other: "NumericSummary") -> "NumericSummary":
         n, gap = self.n + other.n, other.mean - self.mean
@@ -73,12 +76,23 @@ class NumericSummary:
         return len(self.values) if self.values else _ENOUGH_VALUES
 
     @property
+    def few_values(self) -> Sequence[float] | None:
+        return sorted(self.values) if self.values and len(self.values) <= _FEW_VALUES else None
+
+    @property
+    def counts(self) -> dict[Level, int]:
+        """How many rows have each value, of a number that has one or two."""
+        low, *high = sorted(self.values or ())
+        upper = {value: round(self.n * (self.mean - low) / (value - low)) for value in high}
+        return {low: self.n - sum(upper.values()), **upper}  # type: ignore[dict-item]
+
+    @property
     def levels(self) -> Sequence[float] | None:
         """The two values of a number that has just two, and so can count as a factor."""
         return sorted(self.values) if self.values and len(self.values) == 2 else None
 
 
-def _few_values(column: Floats, low: float, high: float) -> frozenset[float] | None:
+def _distinct_values(column: Floats, low: float, high: float) -> frozenset[float] | None:
     values = {low, high, *column[:32].tolist()}
     if len(column) > 32 and len(values) < _ENOUGH_VALUES:
         unseen = np.ones(len(column), dtype=bool)
@@ -90,29 +104,30 @@ def _few_values(column: Floats, low: float, high: float) -> frozenset[float] | N
 
 @dataclass(frozen=True)
 class FactorSummary:
-    """A factor's levels that have rows, and the user's own order of levels, if any."""
+    """How many rows each of a factor's levels has, and the user's own order of levels, if any."""
 
-    present: frozenset[Level]
+    counts: Mapping[Level, int]
     declared: tuple[Level, ...] = ()
 
     @classmethod
     def of(cls, column: Labels) -> "FactorSummary":
-        present = frozenset(
-            column.levels[code] for code in np.flatnonzero(np.bincount(column.codes)).tolist()
+        counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=False)
+        return cls(
+            {level: count for level, count in counts if count}, column.levels if column.declared else ()
         )
-        return cls(present, column.levels if column.declared else ())
 
     def merge(self, other: "FactorSummary") -> "FactorSummary":
         # Parts that disagree on the order, as files' own dictionaries do, declare nothing.
         return FactorSummary(
-            self.present | other.present, self.declared if self.declared == other.declared else ()
+            Counter(self.counts) + Counter(other.counts),
+            self.declared if self.declared == other.declared else (),
         )
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
         if self.declared:
-            return tuple(level for level in self.declared if level in self.present)
-        return tuple(sorted(self.present, key=lambda level: (isinstance(level, str), level)))
+            return tuple(level for level in self.declared if level in self.counts)
+        return tuple(sorted(self.counts, key=lambda level: (isinstance(level, str), level)))
 
     @cached_property
     def texts(self) -> tuple[str, ...]:

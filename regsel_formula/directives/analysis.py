@@ -9,7 +9,7 @@ from regsel_formula.design.batch import RowCounts
 from regsel_formula.errors import listed
 from regsel_formula.language.variables import Variable
 from regsel_formula.models.estimate import Estimate, Predictor
-from regsel_formula.models.residuals import Residuals
+from regsel_formula.models.residuals import Percentiles, Residuals
 from regsel_formula.tables.model import Level
 
 # A table, column by column: lists or arrays of equal length.
@@ -53,7 +53,7 @@ class Analysis:
         source: The formula as it was given; `formula` is that of the final model.
         design_notes, notes: What to know about the candidates, and about the final model.
         residuals: None in a loaded model, which has no rows.
-        full: The model with all the candidates. None in a loaded model.
+        full: The model with all the candidates. None if it was saved in format version 1.
     """
 
     source: str
@@ -69,6 +69,11 @@ class Analysis:
     warnings: Sequence[str]
     residuals: Residuals | None = None
     full: Predictor | None = None
+    saved_percentiles: Percentiles = field(default_factory=dict)
+
+    @property
+    def percentiles(self) -> Percentiles:
+        return self.residuals.percentiles if self.residuals else self.saved_percentiles
 
     @property
     def terms(self) -> list[str]:
@@ -93,13 +98,19 @@ class Analysis:
 
 @dataclass(frozen=True, eq=False)
 class GroupedAnalysis:
-    """An Analysis for each level of `by`. `skipped` gives the reason for each group that could not be fitted."""
+    """An Analysis for each level of `by`.
+
+    Attributes:
+        skipped: The reason for each group that could not be fitted.
+        margins: Half the width of the 95% interval of each coefficient in `comparison`, by group.
+    """
 
     source: str
     by: Variable
     groups: Mapping[Level, Analysis]
     skipped: Mapping[Level, str]
     comparison: ResultTable
+    margins: Mapping[str, Sequence[float]]
 
     @property
     def all_warnings(self) -> list[str]:

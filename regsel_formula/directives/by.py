@@ -7,7 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from regsel_formula.design.design import learn_design
+from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import Evaluator, recode
+from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.partition import split_by
 from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
@@ -21,9 +25,11 @@ from regsel_formula.errors import (
     counted,
     listed,
 )
+from regsel_formula.inference.groups import common_coefficients
 from regsel_formula.language.options import Option, Signature, required
 from regsel_formula.language.variables import Variable, read_row_value
 from regsel_formula.linalg.arrays import Ints
+from regsel_formula.models.fitter import Fit
 from regsel_formula.progress import progress
 from regsel_formula.quoting import backticked
 from regsel_formula.tables.model import Chunk, Labels, Level, Scan, level_text, plain_level
@@ -60,7 +66,13 @@ def _take(chunk: Chunk, select: Callable[[Chunk], Any]) -> Chunk:
     )
 
 
-def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis]) -> GroupedAnalysis:
+def run_by(
+    source: str,
+    scan: Scan,
+    formula: ResolvedFormula,
+    by: Variable,
+    run: Callable[[ModelFrame], tuple[Analysis, Fit]],
+) -> GroupedAnalysis:
     def labels(chunk: Chunk) -> Labels:
         columns = {name: chunk.columns[name][:] for name in by.columns if name in chunk.columns}
         return Evaluator(columns, len(chunk.index), {}).labels(by)
@@ -70,23 +82,26 @@ def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis
         return FactorSummary.of(column[column.codes >= 0]), int((column.codes < 0).sum())
 
     levels, unplaced = scan.reduce(summarize, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), "groups")
-    if not levels.present:
+    if not levels.counts:
         raise DataError(
             f"{by.name} has no value in any row, so there are no groups. Group by another column."
         )
-    groups, excluded = {}, None
+    placed = _GroupScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
+    common = learn_design(ModelFrame.of(placed, formula), is_part=True).encoder
+    groups, coefs, excluded = {}, [], None
     skipped: dict[Level, RegselError] = {}
     with progress("groups", len(levels.levels), "groups") as bar:
         for level, select in zip(
             map(plain_level, levels.levels), _selectors(scan, levels, labels), strict=True
         ):
             try:
-                analysis = run(_GroupScan(scan, select))
+                analysis, fit = run(ModelFrame.of(_GroupScan(scan, select), formula))
                 if not analysis.estimate.df_resid:
                     rows = counted(analysis.estimate.n, "row")
                     raise ModelError(
                         f"With {rows}, no residual degrees of freedom are left. Use fewer terms."
                     )
+                coefs.append(common_coefficients(fit, common))
                 groups[level] = analysis
             except AllLeftOut as error:
                 excluded = error
@@ -97,7 +112,18 @@ def run_by(source: str, scan: Scan, by: Variable, run: Callable[[Scan], Analysis
         cause = next(iter(skipped.values()), excluded or RegselError())
         raise type(cause)(f"No group of {by.name} could be fitted. In the first: {cause}")
     reasons = {level: error.cause for level, error in skipped.items()}
-    return GroupedAnalysis(source, by, groups, reasons, _comparison(by.name, groups, reasons, unplaced))
+    names = dict.fromkeys(name for coef in coefs for name in coef)
+    found = {
+        name: np.array([coef.get(name, (np.nan, np.nan)) for coef in coefs]).T.tolist() for name in names
+    }
+    comparison = _comparison(
+        by.name, groups, {name: own[0] for name, own in found.items()}, reasons, unplaced, common
+    )
+    margins = {
+        heading: own[1]
+        for heading, own in zip(list(comparison.columns)[-len(found) :], found.values(), strict=False)
+    }
+    return GroupedAnalysis(source, by, groups, reasons, comparison, margins)
 
 
 def _selectors(
@@ -115,26 +141,30 @@ def _selectors(
 
 
 def _comparison(
-    by: str, groups: Mapping[Level, Analysis], skipped: Mapping[Level, str], unplaced: int
+    by: str,
+    groups: Mapping[Level, Analysis],
+    coefs: Mapping[str, list[float]],
+    skipped: Mapping[Level, str],
+    unplaced: int,
+    common: Encoder,
 ) -> ResultTable:
     analyses = list(groups.values())
-    coefs = [dict(zip(a.estimate.layout.names, a.estimate.coef.tolist(), strict=True)) for a in analyses]
     table: dict[str, Any] = {backticked(by) if by in _COMPARED else by: list(groups)}
     table |= {name: [analysis.criteria[name] for analysis in analyses] for name in _COMPARED}
     if all(validations := [analysis.tables_of("validation") for analysis in analyses]):
         table["MSPR"] = [found[0].facts["mspr"] for found in validations]
-    for name in {name: None for coef in coefs for name in coef}:
-        table[backticked(name) if name in table else name] = [coef.get(name, np.nan) for coef in coefs]
+    for name, values in coefs.items():
+        table[backticked(name) if name in table else name] = values
     warnings = []
     if skipped:
         first = next(iter(skipped))
         count = counted(len(skipped), "group")
         warnings.append(f"{count} of {by} could not be fitted ({listed(skipped)}). {first}: {skipped[first]}")
     notes = [f"{counted(unplaced, 'row')} with no value of {by} are in no group."] if unplaced else []
-    if any(analysis.estimate.encoder.centers for analysis in analyses):
-        notes.append(
-            "Each group has its own centers, so only its highest terms, or its raw_coef, compare directly."
-        )
+    if common.state:
+        centers = listed(f"{name} = {center:.6g}" for name, center in common.centers.items())
+        shared = f"the centers of all the rows ({centers})" if centers else "the scales of all the rows"
+        notes.append(f"Here all the groups have {shared}. Each group's own model has its own.")
     return ResultTable("comparison", f"Groups of {by}", table, notes, warnings, {"shown": 50})
 
 

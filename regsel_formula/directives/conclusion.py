@@ -13,6 +13,7 @@ from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import listed
 from regsel_formula.language.terms import write_terms
+from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.families import GAUSSIAN
@@ -34,7 +35,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
         estimate=estimate,
         criteria=criteria,
         tables=tables,
-        design_notes=[*_uncentered(design), *_row_counters(design)],
+        design_notes=[*_left_out(design), *_uncentered(design), *_row_counters(design)],
         notes=list(_notes(study, tables)),
         warnings=[*_gap_warnings(design), *_level_warnings(design.encoder), *_aliasing_warnings(estimate)],
         residuals=residuals,
@@ -69,6 +70,14 @@ def _center_arguments(encoder: Encoder, design: Design) -> Iterator[str]:
             yield f"{text}={center!r}".removesuffix(".0")
         elif name not in automatic:
             yield text
+
+
+def _left_out(design: Design) -> Iterator[str]:
+    formula = design.frame.formula
+    if others := [
+        f"{c}, for {role}" for c, role in formula.left_out.items() if formula.response.columns != [c]
+    ]:
+        yield f'"." leaves out {"; ".join(others)}.'
 
 
 def _uncentered(design: Design) -> Iterator[str]:
@@ -131,8 +140,16 @@ def _level_warnings(encoder: Encoder) -> Iterator[str]:
 
 
 def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:
-    if names := estimate.aliased:
+    if aliased := estimate.aliased:
+        names, is_spoilt = estimate.layout.names, estimate.solution.kept & ~estimate.is_estimable
+        spoilt = sorted(
+            (names[column] for column in positions(is_spoilt)), key=lambda name: name == "Intercept"
+        )
+        cause = f"arlier columns already span {listed(aliased)}, so the coefficient"
+        cause += "s are" if len(aliased) > 1 else " is"
+        cause += " NaN. Look for a constant or redundant variable, or an empty cell."
         yield (
-            f"Earlier columns already span {listed(names)}, so the coefficient{'s are' if len(names) > 1 else ' is'} "
-            "NaN. Look for a constant or redundant variable, or an empty cell."
+            f"{listed(spoilt)} cannot be estimated, and so get no test or limits: e{cause}"
+            if spoilt
+            else f"E{cause}"
         )

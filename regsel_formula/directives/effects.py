@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.inference.effects import At, differences, means, slopes
-from regsel_formula.language.options import Directive, Option, each, required
+from regsel_formula.inference.effects import WEIGHTS, At, Effects
+from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import truth_word
 from regsel_formula.tables.model import Level
@@ -55,11 +55,12 @@ def _columns(directive: Directive) -> list[Node]:
 
 def _describe(study: Study, directive: Directive) -> list[ResultTable]:
     by, at = [node.word for node in directive["by"] or ()], directive["at"] and directive["at"].values
+    effects = Effects(study.fit.estimate, study.fit.residuals.percentiles, directive["weights"])
     if directive.name == "means":
-        found = means(study.fit.estimate, [node.word for node in directive.items] + by, at)
+        found = effects.means([node.word for node in directive.items] + by, at)
     else:
-        of_column = slopes if directive.name == "slopes" else differences
-        found = of_column(study.fit.estimate, directive["column"].word, by, at)
+        of_column = effects.slopes if directive.name == "slopes" else effects.differences
+        found = of_column(directive["column"].word, by, at)
     return [ResultTable(directive.name, *found)]
 
 
@@ -73,6 +74,12 @@ _WITHIN = (
         "at",
         _read_at,
         "Values for the numeric column, at=[20, 30], or for several: at=[BMI=[20, 30], age=50].",
+    ),
+    Option(
+        "weights",
+        one_of("There are no weights", WEIGHTS),
+        "How other factors are averaged: proportional to their rows, or equal.",
+        WEIGHTS[0],
     ),
 )
 MEANS = Procedure(

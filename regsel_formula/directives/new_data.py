@@ -49,8 +49,6 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
             raise DataError("This saved model holds only the chosen terms.")
         wider = frame if full is chosen else widened(full.encoder, frame.formula.weight)[0]
         errors = wider.reduce(partial(held_out_errors, chosen, full), HeldOutErrors.merge, "validating")
-        if not errors.n:
-            raise DataError("Each new row has a level that it has not seen.")
         frame, encoder = wider, full.encoder
     except DataError as error:
         notes.append(f"The full model is not scored. {error}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from regsel_formula.design.design import learn_design
+from regsel_formula.design.design import check_markers, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.design.model_frame import ModelFrame
@@ -42,6 +42,7 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
     else:
         formula = resolve(plan, table.names, table.header.index_names)
         design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
+        check_markers(design.frame)
         expansion, layout = formula.expansion, design.encoder.layout
         terms, factors, rows, columns = (
             list(layout.terms),
@@ -50,7 +51,7 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             len(layout.columns),
         )
     select = next(iter(plan.named("select")), Directive(SELECT, plan.right_side))
-    needed = needs(terms, expansion.intercept, factors, expansion.variables, select["hierarchy"] == "strong")
+    needed = needs(terms, factors, expansion.variables, select["hierarchy"] == "strong")
     kept = find_terms(select["keep"] or (), terms, expansion.variables, "a candidate term")
     count, is_exact = count_models(needed, *size_rules(select, needed, kept))
     return Preview([term.name for term in terms], count, is_exact, rows, columns)

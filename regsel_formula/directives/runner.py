@@ -1,20 +1,21 @@
 """The table of directives, and running a formula from its text to its Analysis."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from regsel_formula.design.design import learn_design
+from regsel_formula.design.design import FEWER_COLUMNS, check_markers, check_memory, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.directives import by, effects, select, stability, tests, validate
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.errors import FormulaError
+from regsel_formula.errors import DataError, FormulaError
 from regsel_formula.language.options import Option, Signature, one_of
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.families import FAMILIES, GAUSSIAN
+from regsel_formula.models.fitter import Fit
 from regsel_formula.models.leverage import ROBUST
 from regsel_formula.tables.model import Table
 
@@ -81,16 +82,19 @@ def _parse(text: str) -> Plan:
 def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
     formula = resolve(plan, table.names, table.header.index_names)
     scan = table.scan(formula.request)
-    if grouping := plan.named("by"):
-        column = grouping[0]["column"]
-        return by.run_by(
-            plan.text, scan, column, lambda rows: _analyze(plan, ModelFrame.of(rows, formula), True)
-        )
-    return _analyze(plan, ModelFrame.of(scan, formula), False)
+    if formula.markers:
+        check_markers(ModelFrame.of(scan, formula))
+    try:
+        if grouping := plan.named("by"):
+            return by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan, True))
+        return _analyze(plan, False, ModelFrame.of(scan, formula))[0]
+    except MemoryError:
+        raise DataError(f"This analysis needs more memory than there is. {FEWER_COLUMNS}") from None
 
 
-def _analyze(plan: Plan, frame: ModelFrame, is_group: bool) -> Analysis:
+def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, Fit]:
     design = learn_design(frame, is_part=is_group)
+    check_memory(design)
     family = next((FAMILIES[directive["name"]] for directive in plan.named("family")), GAUSSIAN)
     robust = next((directive["kind"] for directive in plan.named("robust")), None)
     with threads_for(design.schema.n, design.encoder.layout.width):
@@ -104,4 +108,4 @@ def _analyze(plan: Plan, frame: ModelFrame, is_group: bool) -> Analysis:
             else:
                 study, selection = study.choose(directive)
                 tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
-        return conclude(study, tables)
+        return conclude(study, tables), study.fit

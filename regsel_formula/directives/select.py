@@ -16,7 +16,7 @@ from regsel_formula.language.options import SEED, Directive, Option, between, ea
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.arrays import positions
-from regsel_formula.models.criteria import ALIASES, CRITERIA, Criterion
+from regsel_formula.models.criteria import ALIASES, CRITERIA, Criterion, default_criterion
 from regsel_formula.resampling import draws
 from regsel_formula.search import exact, stepwise
 from regsel_formula.search.problem import Problem
@@ -73,10 +73,15 @@ def _check_method(select: Directive, method: str) -> None:
 
 
 def _choose(study: Study, select: Directive) -> Selection:
-    fitter, terms, criterion = study.fitter, study.fit.terms, CRITERIA[select["criterion"]]
+    fitter, terms = study.fitter, study.fit.terms
     n, context = study.design.schema.n_distinct, fitter.context
     full_rank = context.full_rank if terms == fitter.all_terms else study.fit.rank
+    criterion = CRITERIA[select["criterion"]] if "criterion" in select else default_criterion(n, len(terms))
+    # Among models that nearly fill the rows, an exact search finds some that fit pure noise all but perfectly.
+    is_crowded = "criterion" not in select and criterion.name != "BIC" and full_rank > n / 2
+    wants_exact = any(option in select for option in ("top", "size", "time_limit"))
     suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "deviance"
+    suits_best &= wants_exact or not is_crowded
     method: Any = select["method"] or ("best" if suits_best else "stepwise")
     _check_method(select, method)
     needs_full = method == "backward" or _starts_full(select)
@@ -114,10 +119,12 @@ def _choose(study: Study, select: Directive) -> Selection:
 def _pose(study: Study, select: Directive, criterion: Criterion, is_saturated: bool) -> Problem:
     design, strong = study.design, select["hierarchy"] == "strong"
     layout, n = design.encoder.layout, design.schema.n_distinct
-    needed = needs(study.fit.term_list, layout.intercept, layout.levels, design.encoder.variables, strong)
+    needed = needs(study.fit.term_list, layout.levels, design.encoder.variables, strong)
     keep, min_size, max_size = size_rules(select, needed, _numbers(study, select["keep"] or ()))
     folds = draws.folds(design, select["folds"], select["seed"]) if criterion.source == "folds" else None
-    scorer = study.fitter.scorer(study.fit.terms, strong and layout.intercept, criterion.source, folds)
+    scorer = study.fitter.for_search.scorer(
+        study.fit.terms, strong and layout.intercept, criterion.source, folds
+    )
     is_capped = is_saturated and "max_size" not in select and "size" not in select
     max_rank = min(design.schema.n // 2, n - 1) if is_capped else n - 1
     problem = Problem(scorer, criterion, needed, keep, min_size, max_size, max_rank)
@@ -182,7 +189,8 @@ SELECT = Procedure(
         Option(
             "criterion",
             one_of("select has no criterion", CRITERIA, ALIASES),
-            "".join(f"\n        {c.name}: {c.help}." for c in CRITERIA.values()) + "\n       ",
+            "".join(f"\n        {c.name}: {c.help}." for c in CRITERIA.values())
+            + "\n        Among many candidates the default is EBIC.\n       ",
             "BIC",
         ),
         Option(

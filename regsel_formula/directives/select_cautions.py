@@ -5,8 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from regsel_formula.errors import ModelError, listed
+from regsel_formula.errors import ModelError, counted, listed
 from regsel_formula.language.options import Directive
+from regsel_formula.models.criteria import false_terms
 from regsel_formula.models.fitter import Fit
 from regsel_formula.search.problem import Problem
 
@@ -14,13 +15,19 @@ _WHY_INFINITE = {"press": "a level or cell has only one row", "folds": "a level 
 
 
 def notes(candidates: Fit, problem: Problem, full_rank: int, select: Directive) -> Iterator[str]:
-    n = problem.context.n
+    n, count = problem.context.n, problem.n_terms
+    if "criterion" not in select:
+        why = ", which allows for the number of candidates" * (problem.criterion.name != "BIC")
+        yield (
+            f"No criterion was given, so {problem.criterion.name} is used{why}. Of {counted(count, 'candidate')} "
+            f"that were pure noise, BIC would admit about {false_terms(n, count):.2g} on {n:,} rows."
+        )
     if problem.max_rank < min(n - 1, full_rank):
         yield (
             "The full model leaves no residual degrees of freedom, so the search stops at "
             f"p = {problem.max_rank}, half the rows. max_size= sets another limit."
         )
-    if full_rank > n / 2:
+    if full_rank > n / 2 and problem.criterion.name != "EBIC":
         yield (
             f"The full model has {full_rank:,} coefficients for {n:,} rows, so selection will overfit. "
             "AICc is stricter here, and validate(folds=10) measures the damage."

@@ -1,6 +1,7 @@
 """test, order, anova and lack_of_fit: the directives that make F tests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from regsel_formula.design.hierarchy import degree
@@ -11,6 +12,7 @@ from regsel_formula.inference.hypotheses import TEST_COLUMNS, require_residual_d
 from regsel_formula.inference.lack_of_fit import lack_of_fit
 from regsel_formula.language.equations import looks_like_coefficient, read_hypothesis
 from regsel_formula.language.options import Directive, Option, share, whole
+from regsel_formula.language.variables import read_row_value
 
 
 def _tests(title: str, rows: Sequence[dict[str, Any]], notes: Sequence[str] = ()) -> list[ResultTable]:
@@ -52,6 +54,15 @@ def _anova(study: Study, directive: Directive) -> list[ResultTable]:
     return [ResultTable("anova", title, anova(estimate, type), notes, facts={"type": type})]
 
 
+def _lack_of_fit(study: Study, directive: Directive) -> list[ResultTable]:
+    residuals = study.fit.residuals
+    row = lack_of_fit(
+        replace(residuals, streamed=study.design.frame) if directive.items else residuals, directive.items
+    )
+    notes = ["This test takes the variances as equal, even under robust."] * bool(study.fitter.robust)
+    return _tests("Lack of fit, against pure error", [row], notes)
+
+
 TEST = Procedure(
     name="test",
     example="test(x1^2, x1:x2)",
@@ -81,6 +92,9 @@ ANOVA = Procedure(
 LACK_OF_FIT = Procedure(
     name="lack_of_fit",
     example="lack_of_fit()",
-    help="The pure-error F test, over rows that agree on the model's variables.",
-    describe=lambda study, _: _tests("Lack of fit, against pure error", [lack_of_fit(study.fit.residuals)]),
+    help="The pure-error F test. Replicates agree on all the formula's variables; "
+    "or, as in lack_of_fit(x, z), on these and the model's own.",
+    items=read_row_value,
+    optional_items=True,
+    describe=_lack_of_fit,
 )

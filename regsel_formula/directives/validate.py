@@ -10,7 +10,7 @@ from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.frequencies import SelectionFrequencies
 from regsel_formula.directives.held_out import errors_table, with_refit
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.errors import RegselError
+from regsel_formula.errors import ModelError, RegselError
 from regsel_formula.language.options import SEED, Directive, Option, share, whole
 from regsel_formula.language.syntax import Node
 from regsel_formula.language.variables import Variable, read_row_value
@@ -69,17 +69,19 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
             for part, make_fitter in study.fitter.training(split):
                 try:
                     trained = study.repeat_on(make_fitter())
-                except RegselError as error:
-                    folds.failures.append(error)
-                else:
-                    folds.add(trained)
-                    errors_of[part] = _errors_of(trained)
+                except (
+                    RegselError
+                ) as error:  # without this fold, the error would leave out rows that may be the hardest
+                    raise ModelError(
+                        f"Fold {part + 1} cannot be validated, as its training rows fail. {error}"
+                    ) from None
+                folds.add(trained)
+                errors_of[part] = _errors_of(trained)
                 bar.advance()
             by_part = split.reduce(
                 study.design.frame, partial(_in_part, errors_of), HeldOutErrors.merge, "folds"
             )
             errors = reduce(HeldOutErrors.merge, by_part.values(), errors)
-    folds.require_one()
     tables = [errors_table(scheme, errors, study.fit.estimate, list(folds.warnings()))]
     if study.selections:
         tables.append(folds.shares("fold_terms", "How often each term was chosen in the folds", study))
@@ -93,7 +95,7 @@ def _errors_of(trained: Study) -> Callable[[Batch], HeldOutErrors]:
 def _in_part(
     errors_of: Mapping[int, Callable[[Batch], HeldOutErrors]], part: int, batch: Batch
 ) -> HeldOutErrors:
-    return errors_of[part](batch) if part in errors_of else HeldOutErrors()
+    return errors_of[part](batch)
 
 
 VALIDATE = Procedure(

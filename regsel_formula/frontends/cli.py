@@ -168,6 +168,11 @@ def fit(
     help="What a level that the model has not seen gives. Default: error.",
 )
 @click.option(
+    "--weight",
+    type=float,
+    help="For prediction intervals, one weight for all the rows, in place of their own.",
+)
+@click.option(
     "-o", "--output", metavar="CSV", help="Write this file, whole or not at all, instead of printing."
 )
 @reading_options
@@ -177,6 +182,7 @@ def predict(
     interval: str | None,
     level: float | None,
     unseen: str,
+    weight: float | None,
     output: str | None,
     **options: Any,
 ) -> None:
@@ -199,7 +205,8 @@ def predict(
     check_outputs([output], [model, file])
     result = rs.load(model)
     parts = result._predictions(
-        read_table(file, options), PredictionOptions(interval, 0.95 if level is None else level, unseen)
+        read_table(file, options),
+        PredictionOptions(interval, 0.95 if level is None else level, unseen, weight),
     )
     with nullcontext(sys.stdout) if output is None else replacing(output) as stream:
         write_numbers(stream, parts)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from regsel_formula.design.hierarchy import lower_terms
-from regsel_formula.design.recoding import sum_to_zero
+from regsel_formula.design.hierarchy import lower_terms, unshiftable
+from regsel_formula.design.recoding import recenter, sum_to_zero
 from regsel_formula.inference.wald import effects_with_errors, test_columns, test_effects
 from regsel_formula.linalg.arrays import concatenate
 from regsel_formula.models.estimate import Estimate
@@ -40,12 +40,25 @@ def _sequential(estimate: Estimate) -> list[FTest]:
 
 
 def _adjusted(estimate: Estimate, type: int) -> list[FTest]:
-    """In sum-to-zero coding, so that no row depends on a reference level."""
-    layout, solution, columns = estimate.layout, estimate.reported, estimate.term_columns
+    """In sum-to-zero coding, so that no row depends on a reference level, or on which of two values is 0."""
+    encoder, layout, solution, columns = (
+        estimate.encoder,
+        estimate.layout,
+        estimate.reported,
+        estimate.term_columns,
+    )
     effects = effects_with_errors(estimate)
-    if any(product.dummies for product in layout.products):
-        recoded = sum_to_zero(estimate.padded(solution.r), layout)[:, layout.first :]
-        solution, effects = replace(solution, r=recoded).triangular(effects)
+    numbers = {name: encoder.summaries[name].levels for name in layout.variables if name not in layout.levels}
+    binary = {
+        name: float(np.array(values).mean()) for name, values in numbers.items() if values and type == 3
+    }
+    stuck = unshiftable(layout, binary) if binary else ()
+    midpoints = {name: midpoint for name, midpoint in binary.items() if name not in stuck}
+    if midpoints or any(product.dummies for product in layout.products):
+        r = recenter(
+            estimate.padded(estimate.solution.r), layout, encoder.working_centers, encoder.centers | midpoints
+        )
+        solution, effects = replace(solution, r=sum_to_zero(r, layout)[:, layout.first :]).triangular(effects)
     left_out = [[own] for own in columns]
     if type == 2:
         for term, contained in enumerate(lower_terms(layout.terms, estimate.encoder.variables)):

@@ -1,28 +1,38 @@
-"""Marginal means, slopes and differences: what a model with interactions says, in the data's own units."""
+"""Marginal means, slopes and differences: what a model with interactions says, in the data's own units.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+The columns asked about form a grid. Other numeric columns sit at their means, and other factors are averaged.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
+from math import frexp, prod
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.recoding import recenter
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
-from regsel_formula.errors import ModelError, listed, suggest
-from regsel_formula.inference.grid import Axes, grid_rows, slope_rows
+from regsel_formula.errors import ModelError, RegselError, listed, suggest
 from regsel_formula.linalg.arrays import Floats, positions
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.margins import Points, average_rows, average_where_estimable
+from regsel_formula.models.residuals import Percentiles
 from regsel_formula.quoting import backticked
-from regsel_formula.tables.model import Level, level_text, plain_level
+from regsel_formula.tables.model import Labels, Level, level_text, plain_level
 
 # Values for some columns, or for the one numeric column in question.
 At = Mapping[str, Any] | Sequence[Any] | None
+# The values that each column takes; the grid is their product, the last varying fastest.
+Axes = Mapping[str, Sequence[Level]]
+
+WEIGHTS = ("proportional", "equal")
 _OWN_LABELS = ("estimate", "se", "t", "p_value", "lower", "upper", "combination")
+_MOST_CELLS = 5 * 10**7
 
 
-class Effects(NamedTuple):
+class EffectsTable(NamedTuple):
     """A table of means, slopes or differences."""
 
     title: str
@@ -30,144 +40,168 @@ class Effects(NamedTuple):
     notes: list[str]
 
 
-def means(estimate: Estimate, columns: Sequence[str], at: At = None) -> Effects:
-    axes = _axes(estimate, columns, at)
-    return _table(
-        f"Means by {', '.join(axes)}" if axes else "Mean",
-        estimate,
-        axes,
-        axes,
-        lambda b: grid_rows(b, axes),
-    )
+@dataclass(frozen=True, slots=True)
+class Effects:
+    """The tables of one estimate.
 
+    Attributes:
+        percentiles: Of its numeric columns, from which their default values are taken.
+        weights: How other factors are averaged: by their shares of the rows, or equally.
+    """
 
-def slopes(estimate: Estimate, column: str, by: Sequence[str] = (), at: At = None) -> Effects:
-    if not isinstance(_summary(estimate, column), NumericSummary):
-        raise ModelError(f"{column} is categorical, so it has no slope. Use differences({column}).")
-    is_own = at is not None and not isinstance(at, Mapping) and not _numeric(estimate, by)
-    axes = _axes(estimate, by, {column: at} if is_own else at)
-    title = f"Slopes of {column}" + (f" by {', '.join(axes)}" if axes else "")
-    return _table(title, estimate, axes, [column, *axes], lambda b: slope_rows(b, axes, column))
+    estimate: Estimate
+    percentiles: Percentiles
+    weights: str = "proportional"
 
+    def __post_init__(self) -> None:
+        if self.weights not in WEIGHTS:
+            raise RegselError(f"There is no weights={self.weights!r}. {suggest(str(self.weights), WEIGHTS)}")
 
-def differences(estimate: Estimate, column: str, by: Sequence[str] = (), at: At = None) -> Effects:
-    if column in by:
-        raise ModelError(f"{column} cannot be compared within its own levels. Remove it from by=.")
-    if not (_summary(estimate, column).levels or (isinstance(at, Mapping) and column in at)):
-        raise ModelError(f"{column} is numeric, so it has no levels to compare. Use slopes({column}).")
-    axes = dict(_axes(estimate, [column, *by], at))
-    encoder = estimate.encoder
-    coded = (encoder.layout.levels.get(v.name) for v in encoder.variables.values() if v.column == column)
-    first = next((levels[0] for levels in coded if levels), None)
-    reference, *others = axes[column] = sorted(axes[column], key=lambda level: level_text(level) != first)
-    if not others:
-        raise ModelError(
-            f"{column} has only one level here, so there is nothing to compare. Give it two or more."
-        )
+    def means(self, columns: Sequence[str], at: At = None) -> EffectsTable:
+        axes = self._axes(columns, at)
+        table = self._table(f"Means by {', '.join(axes)}" if axes else "Mean", axes, axes, self._rows(axes))
+        family, found = self.estimate.family, table.columns
+        found["se"] = found["se"] * np.abs(family.derivative(found["estimate"]))
+        found |= {name: family.inverse_link(found[name]) for name in ("estimate", "lower", "upper")}
+        return table
 
-    def subtracted(encoder: Encoder) -> Floats:
-        rows = grid_rows(encoder, axes)
-        by_level = rows.reshape(len(axes[column]), -1, rows.shape[1])
-        return np.reshape(by_level[1:] - by_level[0], (-1, rows.shape[1]))
+    def slopes(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
+        """The derivative is taken by a complex step, which loses no digits."""
+        if not isinstance(summary := self.summary(column), NumericSummary):
+            raise ModelError(f"{column} is categorical, so it has no slope. Use differences({column}).")
+        is_own = at is not None and not isinstance(at, Mapping) and not self._numeric(by)
+        axes = self._axes(by, {column: at} if is_own else at)
+        steps = 2.0 ** (frexp(abs(summary.mean) + summary.sd)[1] - np.array([90, 100]))
+        fine, finer = (self._rows(axes, (column, 1j * step)).imag / step for step in steps)
+        # Outside a function's domain, or at its edge, the answer grows as the step shrinks: there is no slope.
+        rows = np.where(np.abs(finer) <= 2 * np.abs(fine), finer, np.nan)
+        title = f"Slopes of {column}" + (f" by {', '.join(axes)}" if axes else "")
+        return self._table(title, axes, [column, *axes], rows)
 
-    title = f"Differences from {column} = {level_text(reference)}" + (
-        f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
-    )
-    return _table(title, estimate, axes | {column: others}, axes, subtracted)
-
-
-def _table(
-    title: str,
-    estimate: Estimate,
-    shown: Axes,
-    asked: Iterable[str],
-    rows_for: Callable[[Encoder], Floats],
-) -> Effects:
-    encoder, solution = estimate.encoder, estimate.solution
-    rows = rows_for(encoder)
-    x = rows[:, encoder.layout.first : -1]
-    known = np.isfinite(rows).all(axis=1)
-    x[~known] = 0
-    known &= solution.null_space.estimable(x)
-    values = np.where(known, x @ solution.coef + rows[:, -1], np.nan)
-    if encoder.working_centers != encoder.centers:
-        rows = rows_for(replace(encoder, working_centers=encoder.centers))
-    names = [*encoder.layout.names, "offset"]
-    sums = [
-        _as_sum(row[encoder.layout.first :], names) if ok else "not estimable"
-        for row, ok in zip(rows, known, strict=True)
-    ]
-    points = list(product(*shown.values()))
-    table = {
-        backticked(c) if c in _OWN_LABELS else c: [plain_level(p[i]) for p in points]
-        for i, c in enumerate(shown)
-    }
-    table |= estimate.covariance.table(values, x @ solution.inverse) | {"combination": sums}  # type: ignore[arg-type]
-    return Effects(f"{title}, of {encoder.response.name}", table, list(_notes(estimate, shown, asked)))
-
-
-def _notes(estimate: Estimate, axes: Axes, asked: Iterable[str]) -> Iterator[str]:
-    summaries = estimate.encoder.column_summaries
-    used = {
-        c: summaries[c] for variable in estimate.encoder.inputs for c in variable.columns if c in summaries
-    }
-    if absent := [column for column in asked if column not in used]:
-        yield f"The model does not use {listed(absent)}."
-    for column, values in axes.items():
-        s = summaries[column]
-        if isinstance(s, NumericSummary) and (min(values) < s.low or max(values) > s.high):  # type: ignore[operator]
-            yield f"Some values of {column} lie outside the data, {s.low:.5g} to {s.high:.5g}. at= chooses others."
-    others = {column: summary for column, summary in used.items() if column not in axes}
-    if averaged := [column for column, summary in others.items() if summary.levels]:
-        yield f"Averaged with equal weights over {listed(averaged)}."
-    if held := [
-        f"{c} = {s.mean:.5g}"
-        for c, s in others.items()
-        if isinstance(s, NumericSummary) and c not in averaged
-    ]:
-        yield f"At the mean{'s' * (len(held) > 1)} {listed(held)}."
-
-
-def _as_sum(multipliers: Floats, names: Sequence[str]) -> str:
-    parts = []
-    for position in positions(multipliers):
-        size, name = f"{abs(multipliers[position]):.4g}", names[position]
-        text = f"{size} (offset)" if position == len(names) - 1 else name if size == "1" else f"{size}*{name}"
-        parts.append(f"{'-' if multipliers[position] < 0 else '+'} {text}")
-    return " ".join(parts).removeprefix("+ ") or "0"
-
-
-def _summary(estimate: Estimate, column: str) -> Summary:
-    summaries = estimate.encoder.column_summaries
-    if not isinstance(column, str) or column not in summaries:
-        raise ModelError(
-            f'The terms do not use a column "{column}". {suggest(str(column), summaries, "columns")}'
-        )
-    return summaries[column]
-
-
-def _numeric(estimate: Estimate, columns: Sequence[str]) -> list[str]:
-    return [column for column in columns if not _summary(estimate, column).levels]
-
-
-def _axes(estimate: Estimate, columns: Sequence[str], at: At) -> Axes:
-    if at is not None and not isinstance(at, Mapping):
-        owners = _numeric(estimate, columns) or columns[-1:]
-        if len(owners) != 1:
+    def differences(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
+        if column in by:
+            raise ModelError(f"{column} cannot be compared within its own levels. Remove it from by=.")
+        if not (self.summary(column).levels or (isinstance(at, Mapping) and column in at)):
+            raise ModelError(f"{column} is numeric, so it has no levels to compare. Use slopes({column}).")
+        axes, encoder = dict(self._axes([column, *by], at)), self.estimate.encoder
+        first = encoder.layout.levels.get(encoder.column_variables[column], [None])[0]
+        reference, *others = axes[column] = sorted(axes[column], key=lambda level: level_text(level) != first)
+        if not others:
             raise ModelError(
-                "It is not clear which column at= is for. "
-                'Name it: at=[BMI=[20, 30]] in a formula, or at={"BMI": [20, 30]} in Python.'
+                f"{column} has only one level here, so there is nothing to compare. Give it two or more."
             )
-        at = {owners[0]: at}
-    at = at or {}
-    return {column: _values(column, _summary(estimate, column), at.get(column)) for column in [*columns, *at]}
+        by_level = self._rows(axes).reshape(len(axes[column]), -1, encoder.layout.width + 1)
+        title = f"Differences from {column} = {level_text(reference)}"
+        title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
+        return self._table(title, axes | {column: others}, axes, np.concatenate(by_level[1:] - by_level[0]))
+
+    def summary(self, column: str) -> Summary:
+        encoder = self.estimate.encoder
+        if not isinstance(column, str) or column not in encoder.column_variables:
+            cure = suggest(str(column), encoder.column_variables, "columns")
+            raise ModelError(f'The terms do not use a column "{column}". {cure}')
+        return encoder.summaries[encoder.column_variables[column]]
+
+    def default_values(self, column: str) -> Sequence[Level]:
+        """A factor's levels, and a number's own values if they are few, or else its quartiles."""
+        summary = self.summary(column)
+        if isinstance(summary, FactorSummary):
+            return summary.levels
+        if summary.few_values or column in self.percentiles:
+            return summary.few_values or sorted(set(self.percentiles[column][1:-1]))
+        return sorted(set(np.clip(summary.mean + summary.sd * np.array([-1, 0, 1]), *summary.span).tolist()))
+
+    @property
+    def _is_equal(self) -> bool:
+        return self.weights == "equal" or self.estimate.encoder.cross_tables is None
+
+    def _others(self, axes: Iterable[str]) -> dict[str, Summary]:
+        """The model's columns that are not in the grid."""
+        encoder = self.estimate.encoder
+        used = (c for variable in encoder.inputs for c in variable.columns if c in encoder.column_variables)
+        return {column: self.summary(column) for column in used if column not in axes}
+
+    def _rows(self, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
+        """Rows [1 X offset], one for each point of the grid."""
+        encoder, shape = self.estimate.encoder, [len(values) for values in axes.values()]
+        if prod(shape) * encoder.layout.width > _MOST_CELLS:
+            raise ModelError(
+                "That grid of values is too large. Ask for fewer variables, or give a few values with at=."
+            )
+        others, size = self._others(axes), prod(shape)
+        columns: dict[str, Any] = {
+            column: np.full(size, s.mean) for column, s in others.items() if isinstance(s, NumericSummary)
+        }
+        for (column, values), codes in zip(axes.items(), np.indices(shape).reshape(-1, size), strict=True):
+            is_numeric = isinstance(self.summary(column), NumericSummary)
+            columns[column] = (
+                np.array(values, dtype=float)[codes] if is_numeric else Labels(codes, tuple(values))
+            )
+        points = Points(size, columns, nudge=nudge)
+        over = frozenset(encoder.column_variables[column] for column, s in others.items() if s.levels)
+        if self._is_equal:
+            return average_rows(encoder, points, over, equal=True)
+        return average_where_estimable(self.estimate.predictor, points, over)
+
+    def _table(self, title: str, shown: Axes, asked: Iterable[str], rows: Floats) -> EffectsTable:
+        estimate, encoder, first = self.estimate, self.estimate.encoder, self.estimate.layout.first
+        is_known = np.isfinite(rows).all(axis=1)
+        rows[~is_known] = 0
+        is_known &= estimate.predictor.estimable(rows)
+        values = np.where(is_known, estimate.predictor.linear(rows) + rows[:, -1], np.nan)
+        points = list(product(*shown.values()))
+        table: dict[str, Any] = {
+            backticked(c) if c in _OWN_LABELS else c: [plain_level(p[i]) for p in points]
+            for i, c in enumerate(shown)
+        }
+        table |= estimate.covariance.table(values, rows[:, first:-1] @ estimate.solution.inverse)
+        multipliers = recenter(rows, encoder.layout, encoder.working_centers, encoder.centers)
+        multipliers[np.abs(multipliers) <= 1e-12 * np.abs(rows)] = 0
+        table["combination"] = [
+            _as_sum(row[first:], [*encoder.layout.names, "offset"]) if known else "not estimable"
+            for row, known in zip(multipliers, is_known, strict=True)
+        ]
+        return EffectsTable(f"{title}, of {encoder.response.name}", table, list(self._notes(shown, asked)))
+
+    def _notes(self, axes: Axes, asked: Iterable[str]) -> Iterator[str]:
+        if absent := [column for column in asked if column not in self._others(())]:
+            yield f"The model does not use {listed(absent)}."
+        for column, values in axes.items():
+            s = self.summary(column)
+            if isinstance(s, NumericSummary) and (min(values) < s.low or max(values) > s.high):  # type: ignore[operator]
+                yield f"Some values of {column} lie outside the data, {s.low:.5g} to {s.high:.5g}. at= chooses others."
+        others = self._others(axes)
+        if averaged := [column for column, summary in others.items() if summary.levels]:
+            how = "with equal weights" if self._is_equal else "by their shares of the rows"
+            lacking = ", leaving out empty cells" * bool(self.estimate.aliased and not self._is_equal)
+            yield f"Averaged over the levels of {listed(averaged)}, {how}{lacking}."
+        if held := [
+            f"{c} = {s.mean:.5g}" for c, s in others.items() if isinstance(s, NumericSummary) and not s.levels
+        ]:
+            yield f"At the mean{'s' * (len(held) > 1)} {listed(held)}."
+
+    def _numeric(self, columns: Sequence[str]) -> list[str]:
+        return [column for column in columns if not self.summary(column).levels]
+
+    def _axes(self, columns: Sequence[str], at: At) -> Axes:
+        if at is not None and not isinstance(at, Mapping):
+            owners = self._numeric(columns) or columns[-1:]
+            if len(owners) != 1:
+                raise ModelError(
+                    "It is not clear which column at= is for. "
+                    'Name it: at=[BMI=[20, 30]] in a formula, or at={"BMI": [20, 30]} in Python.'
+                )
+            at = {owners[0]: at}
+        at = at or {}
+        return {
+            column: self.default_values(column)
+            if at.get(column) is None
+            else _given(column, self.summary(column), at[column])
+            for column in [*columns, *at]
+        }
 
 
-def _values(column: str, summary: Summary, given: Any) -> Sequence[Level]:
-    if given is None:
-        if isinstance(summary, NumericSummary) and not summary.levels:
-            return [summary.mean + k * summary.sd for k in (-1, 0, 1)]
-        return summary.levels or ()
+def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:
     values = list(given) if np.ndim(given) else [given]
     if not values:
         raise ModelError(f"at= gives no value for {column}. Give at least one.")
@@ -180,3 +214,12 @@ def _values(column: str, summary: Summary, given: Any) -> Sequence[Level]:
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
         raise ModelError(f"{column} is numeric, so at= needs finite numbers for it, not {listed(values)}.")
     return [float(value) for value in values]
+
+
+def _as_sum(multipliers: Floats, names: Sequence[str]) -> str:
+    parts = []
+    for position in positions(multipliers):
+        size, name = f"{abs(multipliers[position]):.4g}", names[position]
+        text = f"{size} (offset)" if position == len(names) - 1 else name if size == "1" else f"{size}*{name}"
+        parts.append(f"{'-' if multipliers[position] < 0 else '+'} {text}")
+    return " ".join(parts).removeprefix("+ ") or "0"

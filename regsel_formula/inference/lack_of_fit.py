@@ -1,12 +1,14 @@
-"""The test of lack of fit: the pure-error F test, over rows that agree on the model's variables."""
+"""The test of lack of fit: the pure-error F test, over rows that are replicates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from regsel_formula.errors import ModelError
+from regsel_formula.errors import ModelError, listed
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.residuals import Residuals, ResidualTable
@@ -50,13 +52,19 @@ def _group(rows: ResidualTable) -> _Replicates:
     )
 
 
-def lack_of_fit(residuals: Residuals) -> dict[str, Any]:
-    estimate, groups = residuals.estimate, residuals.reduce(_group, _Replicates.merge, "lack of fit")
+def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[str, Any]:
+    """Replicates agree on the model's variables, and on those `given`, or else on all the other candidates."""
+    estimate = residuals.estimate
+    others = [
+        variable for variable in given or residuals.dropped if variable.name not in estimate.layout.variables
+    ]
+    groups = residuals.reduce(_group, _Replicates.merge, "lack of fit", others)
     count = len(groups.means)
     if count == estimate.n:
+        names = [*estimate.layout.variables, *(variable.name for variable in others)]
         raise ModelError(
-            "lack_of_fit needs replicates, and no two rows agree on the model's variables. "
-            "Round them so that some do, or test higher powers instead: y ~ x^3 | order()."
+            f"lack_of_fit needs replicates, and no two rows agree on {listed(names)}. "
+            "Name fewer in lack_of_fit(...), round them so that some do, or test higher powers: y ~ x^3 | order()."
         )
     if count <= estimate.rank:
         raise ModelError(

@@ -1,10 +1,8 @@
 """Wald tests on an estimate's covariance. For classical least squares they are the partial F tests."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, invert_upper, lengths
 from regsel_formula.linalg.solution import Solution
@@ -33,8 +31,7 @@ def test_effects(estimate: Estimate, rows: Floats, groups: Iterable[Ints]) -> li
         ss, df = float(effects[group] @ effects[group]), len(group)
         test = FTest.of(ss, df, covariance.dispersion * covariance.df, covariance.df, estimate.floor)
         if root.size and np.isfinite(test.F):
-            f = float(np.mean(standardized[group] ** 2))
-            test = replace(test, F=f, p_value=float(special.fdtrc(df, covariance.df, f)))
+            test = test.with_statistic(float(np.mean(standardized[group] ** 2)))
         tests.append(test)
     return tests
 

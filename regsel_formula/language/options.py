@@ -27,10 +27,11 @@ class Signature:
         positional: How many of the first options may be given without their names.
         items: Reads each of any number of unnamed arguments, if the directive takes those.
         keyword_items: Whether `name=value` is an item too, as in center(x=30).
+        optional_items: Whether there may be none.
         check: Refuses options that do not go together.
         mentions: The arguments that must be candidate terms.
         predictors: The arguments that must name columns which the candidate terms use.
-        sets_aside: Whether the columns in its options are left out of `.`.
+        sets_aside: Whether the columns in its options have a role that keeps them out of `.`.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Signature:
     positional: int = 0
     items: Callable[[Node], Any] | None = None
     keyword_items: bool = False
+    optional_items: bool = False
     check: Callable[["Directive"], None] = lambda directive: None
     mentions: Callable[["Directive"], Iterable[Node]] = lambda directive: ()
     predictors: Callable[["Directive"], Iterable[Node]] = lambda directive: ()
@@ -71,8 +73,9 @@ class Directive:
         return self.signature.name
 
     @property
-    def variables(self) -> list[Variable]:
-        return [value for value in self.given.values() if isinstance(value, Variable)]
+    def variables(self) -> dict[str, Variable]:
+        """The options that name columns or expressions of them."""
+        return {name: value for name, value in self.given.items() if isinstance(value, Variable)}
 
     def __contains__(self, name: str) -> bool:
         return name in self.given
@@ -116,7 +119,7 @@ def bind(signature: Signature, call: Node) -> Directive:
         if option.name in given:
             raise argument.error(f'{name} is given "{option.name}" twice.', "Keep one.")
         given[option.name], places[option.name] = option.read(value), argument.place
-    if signature.items and not items:
+    if signature.items and not items and not signature.optional_items:
         raise call.error(f"{name} needs at least one argument.", usage)
     directive = Directive(signature, call, tuple(items), given, places)
     signature.check(directive)

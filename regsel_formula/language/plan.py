@@ -58,7 +58,7 @@ class Plan:
     @property
     def set_aside(self) -> list[Variable]:
         """The variables that have another role than that of a predictor."""
-        roles = [v for d in self.directives if d.signature.sets_aside for v in d.variables]
+        roles = [v for d in self.directives if d.signature.sets_aside for v in d.variables.values()]
         return [self.response, *roles] if self.response else roles
 
     def check_mentions(self, expansion: Expansion) -> None:

@@ -21,17 +21,18 @@ class Transform:
     Attributes:
         apply: Takes the values, and what was learned as keywords. Slopes are found by a complex step, so it
             must carry an imaginary part through.
-        learn: Takes the call's text and the summary of its argument (a NumericSummary).
+        learn: Takes the call's text, the summary of its argument (a NumericSummary), and whether the rows are only
+            a fold or a group, which must make do where the whole data would be refused.
     """
 
     apply: Callable[..., Any]
-    learn: Callable[[str, Any], Mapping[str, Any]] | None = None
+    learn: Callable[[str, Any, bool], Mapping[str, Any]] | None = None
 
 
-def _learn_scale(call: str, summary: Any) -> dict[str, float]:
-    if summary.low == summary.high:
+def _learn_scale(call: str, summary: Any, is_part: bool) -> dict[str, float]:
+    if summary.low == summary.high and not is_part:
         raise TooFewRows(f"{call} would divide by zero: it has one value in the rows used. Remove it.")
-    return {"mean": summary.mean, "sd": summary.sd}
+    return {"mean": summary.mean, "sd": summary.sd if summary.low < summary.high else 1.0}
 
 
 TRANSFORMS = {

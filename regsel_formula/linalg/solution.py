@@ -43,6 +43,10 @@ class NullSpace(NamedTuple):
             return np.ones(len(rows), dtype=bool)
         return np.asarray(np.abs(rows @ self.vectors).max(axis=1) <= lengths((rows @ self.metric).T))
 
+    def estimable_coefficients(self) -> Bools:
+        """The same of each coefficient by itself."""
+        return np.asarray(np.abs(self.vectors).max(axis=1, initial=0) <= lengths(self.metric.T))
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:

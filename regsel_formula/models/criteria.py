@@ -1,7 +1,7 @@
 """The selection criteria. One that depends on a model's deviance and size is just an entry in CRITERIA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -148,3 +148,18 @@ CRITERIA = {
     ]
 }
 ALIASES = {"SBC": "BIC"}
+
+# EBIC's extra penalty falls again past half the candidates, which would hold a backward search at the full model.
+_RISING_EBIC = replace(
+    CRITERIA["EBIC"], penalty=lambda c, p, k: _ebic_penalty(c, p, np.minimum(k, c.n_candidates // 2))
+)
+_MOST_FALSE_TERMS = 0.5
+
+
+def false_terms(n: int, n_candidates: int) -> float:
+    """About how many of so many candidates BIC admits if all are noise: those whose chi-square is above ln n."""
+    return float(n_candidates * special.chdtrc(1, np.log(n)))
+
+
+def default_criterion(n: int, n_candidates: int) -> Criterion:
+    return CRITERIA["BIC"] if false_terms(n, n_candidates) <= _MOST_FALSE_TERMS else _RISING_EBIC

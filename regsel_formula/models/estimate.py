@@ -9,7 +9,7 @@ from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recoding import multiply_out, recenter
 from regsel_formula.linalg.absorbed import AbsorbedProjection
-from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths, positions
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.linalg.lapack import times_upper
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
@@ -36,7 +36,7 @@ class Predictor:
         return block[:, self.encoder.layout.first : -1] @ self.coef
 
     def estimable(self, block: Floats) -> Bools:
-        return self.null_space.estimable(block[:, self.encoder.layout.first : -1])
+        return self.null_space.estimable(block[:, self.encoder.layout.first : -1].real)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,7 @@ class Estimate:
     Attributes:
         solution: The triangular system that the coefficients solve, at the encoder's working centers.
         floor: The deviance at and below which the fit is exact to rounding.
+        tests_all: Whether even coefficients that are not estimable have tests, as format version 1 recorded them.
     """
 
     encoder: Encoder
@@ -60,6 +61,7 @@ class Estimate:
     floor: float
     null_intercept: float
     mean_weight: float
+    tests_all: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -108,8 +110,7 @@ class Estimate:
     @cached_property
     def is_estimable(self) -> Bools:
         """Which coefficients do not depend on the choice of the aliased columns."""
-        vectors, metric = self.reported.null_space
-        return np.asarray(self.solution.kept & (np.abs(vectors).max(axis=1, initial=0) <= lengths(metric.T)))
+        return np.asarray(self.solution.kept & self.reported.null_space.estimable_coefficients())
 
     @property
     def aliased(self) -> list[str]:
@@ -122,7 +123,11 @@ class Estimate:
 
     @cached_property
     def coef_table(self) -> dict[str, Floats]:
-        return self.covariance.table(self.coef, self.reported.inverse)
+        """A coefficient that is not estimable keeps the value that R would show, but has no test or limits."""
+        table = self.covariance.table(self.coef, self.reported.inverse)
+        for name in ("t", "p_value", "lower", "upper") if self.aliased and not self.tests_all else ():
+            table[name] = np.where(self.is_estimable, table[name], np.nan)
+        return table
 
     @property
     def vcov(self) -> Floats:

@@ -38,7 +38,20 @@ class Fitter(ABC):
         """For a search among these terms. If it is `hierarchical`, every model has all its lower terms."""
 
     def fit(self, terms: Sequence[int]) -> "Fit":
-        return Fit(self, tuple(terms), partial(self.solve, terms))
+        return Fit(self, tuple(terms), partial(self._solve_as_coded_alone, terms))
+
+    def _solve_as_coded_alone(self, terms: Sequence[int]) -> Estimate:
+        """A term that borrowed columns from one that has left gets them back, as in the smaller formula."""
+        layout = self.design.encoder.layout
+        if len(terms) == len(self.all_terms) or set(terms).isdisjoint(layout.borrowers):
+            return self.solve(terms)
+        alone = self.on(self.design.recoded([layout.terms[term] for term in terms], layout.levels))
+        return alone.solve(alone.all_terms)
+
+    @property
+    def for_search(self) -> "Fitter":
+        """One in which deleting any admissible terms' columns gives the model of the others."""
+        return self if (design := self.design.self_contained()) is self.design else self.on(design)
 
     @cached_property
     def full(self) -> tuple[Predictor, CriterionContext]:
@@ -86,7 +99,7 @@ class Fit:
 
     @cached_property
     def residuals(self) -> Residuals:
-        return find_residuals(self._solved, self.fitter.design.frame, self.fitter.robust)
+        return find_residuals(self._solved, self.fitter.design, self.fitter.robust)
 
     @property
     def estimate(self) -> Estimate:

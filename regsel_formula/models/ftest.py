@@ -1,6 +1,6 @@
 """The partial F test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,10 @@ class FTest:
             return cls(df, df_resid, ss, np.nan, np.nan)
         f = ss / df / (sse / df_resid) if sse > floor else np.inf
         return cls(df, df_resid, ss, f, float(special.fdtrc(df, df_resid, f)))
+
+    def with_statistic(self, f: float) -> "FTest":
+        """The same hypothesis, by a Wald statistic over its degrees of freedom."""
+        return replace(self, F=f, p_value=float(special.fdtrc(self.df, self.df_resid, f)))
 
 
 def log_p_value(ss: ArrayLike, df: ArrayLike, sse: ArrayLike, df_resid: ArrayLike) -> Floats:

@@ -4,16 +4,22 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from regsel_formula.design.batch import Batch, batches_of, locating
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.evaluate import is_missing
+from regsel_formula.design.model_frame import check_weights
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
-from regsel_formula.errors import RegselError, RegselWarning, suggest
+from regsel_formula.errors import DataError, RegselError, RegselWarning, suggest
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.margins import Points, pieces, stand_ins
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.model import Scan, Table
 
@@ -25,6 +31,7 @@ class PredictionOptions:
     interval: str | None = None
     level: float = 0.95
     unseen: str = "error"
+    weight: float | None = None
 
     def __post_init__(self) -> None:
         for option, choices in [
@@ -37,6 +44,29 @@ class PredictionOptions:
                 )
         if not isinstance(self.level, float) or not 0 < self.level < 1:
             raise RegselError(f"level={self.level!r} is not between 0 and 1. For a 95% interval, give 0.95.")
+        if self.weight is not None and self.interval != "prediction":
+            raise RegselError(
+                'weight= applies only to prediction intervals. Give interval="prediction", or remove it.'
+            )
+        if self.weight is not None and not (isinstance(self.weight, Real) and 0 < self.weight < np.inf):
+            raise RegselError(
+                f"weight={self.weight!r} is not a positive number. For a row of weight 1, give 1."
+            )
+
+    def row_weight(self, encoder: Encoder, table: Table) -> Variable | None:
+        """The expression that gives each new row its weight, if the intervals need it."""
+        if self.interval != "prediction" or self.weight is not None or not encoder.weight:
+            return None
+        if absent := [
+            c
+            for c in encoder.weight.columns
+            if c not in table.names and c.casefold() not in ("true", "false")
+        ]:
+            raise DataError(
+                f"A prediction interval needs each new row's weight, {encoder.weight.text}, and the new data has no "
+                f'column "{absent[0]}". Add it, or give all the rows one weight: weight=1 (--weight 1).'
+            )
+        return encoder.weight
 
     @property
     def columns(self) -> list[str]:
@@ -48,14 +78,7 @@ Predictions = tuple[dict[str, Floats], int]
 
 
 def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
-    scan = scan_inputs(table, [estimate.encoder])
-    if options.interval == "prediction" and not 0.9 < estimate.mean_weight < 1.1:
-        warnings.warn(
-            f"These intervals are for new rows of weight 1, and the fitted weights average {estimate.mean_weight:.4g}. "
-            f"For a typical row's, fit with the weights divided by {estimate.mean_weight:.4g}.",
-            RegselWarning,
-            stacklevel=4,
-        )
+    scan = scan_inputs(table, [estimate.encoder], weight=options.row_weight(estimate.encoder, table))
     return predict_scan(scan, partial(predict_batch, estimate, options), estimate.layout.width)
 
 
@@ -70,8 +93,8 @@ def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: in
                     yield pd.DataFrame(columns, index=batch.index, copy=False)
     if not_estimable:
         warnings.warn(
-            f"{not_estimable:,} of the new rows lie where the data gave no information, as in an empty cell: their "
-            "predictions take the aliased coefficients as zero. Drop the aliased terms, or distrust those rows.",
+            f"{not_estimable:,} of the new rows lie where the data gave no information, as in an empty cell. "
+            "There a term gives its average contribution, and no interval.",
             RegselWarning,
             stacklevel=4,
         )
@@ -91,13 +114,43 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
     shows_faults = estimate.solution.kept.all() and all(variable.column for variable in encoder.inputs)
     if not (shows_faults and np.isfinite(linear).all()):
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
+    if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
+        linear[hard], variance[hard] = _from_stand_ins(estimate.predictor, batch.take(hard)), np.nan
     columns = {"fit": mean_of(linear)}
     if options.interval:
-        variance += covariance.dispersion * (options.interval == "prediction")
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if options.interval == "prediction":
+                variance += covariance.dispersion / (
+                    options.weight or _weights(encoder, batch, ~np.isnan(linear))
+                )
             margin = covariance.quantile(options.level) * np.sqrt(variance)
         columns |= {"lower": mean_of(linear - margin), "upper": mean_of(linear + margin)}
-    return columns, int(np.count_nonzero(~np.isnan(linear[~is_estimable])))
+    return columns, len(hard)
+
+
+def _weights(encoder: Encoder, batch: Batch, wanted: Bools) -> Floats | float:
+    """NaN where a column of the weight is missing."""
+    if not encoder.weight:
+        return 1.0
+    for column in batch.columns.keys() & set(encoder.weight.columns):
+        wanted = wanted & ~np.asarray(is_missing(batch.columns[column]))
+    weights = batch.evaluator({}).numbers(encoder.weight.node)
+    check_weights(batch, encoder.weight, weights, wanted)
+    return weights
+
+
+def predict_every_row(predictor: Predictor, batch: Batch) -> tuple[Floats, Bools]:
+    """The linear predictor of rows without gaps; and which have a level or a cell that the model has not seen."""
+    linear, is_estimable = linear_predictor(predictor, batch)
+    if (is_unseen := ~is_estimable | np.isnan(linear)).any():
+        linear[is_unseen] = _from_stand_ins(predictor, batch.take(np.flatnonzero(is_unseen)))
+    return linear, is_unseen
+
+
+def _from_stand_ins(predictor: Predictor, batch: Batch) -> Floats:
+    points = Points(len(batch), batch.columns)
+    by_piece = (stand_ins(predictor, points.take(rows)) for rows in pieces(len(batch), len(predictor.coef)))
+    return np.concatenate([predictor.linear(rows) + rows[:, -1] for rows in by_piece])
 
 
 def linear_predictor(

@@ -1,8 +1,8 @@
 """What a model says about each of its rows: the one part of a result that needs another pass."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,13 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.summaries import NumericSummary
+from regsel_formula.errors import ModelError
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.leverage import press_terms, robust_variances
+from regsel_formula.tables.model import Labels, level_text
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 2000
+_MOST_CELLS_COPIED = 2**20
+PERCENTILES = (5, 25, 50, 75, 95)
+# Those of each numeric column of a model.
+Percentiles = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,7 +63,9 @@ class Residuals:
     """An estimate's residuals. Those of rows in memory are kept; a file is read again when they are asked for.
 
     Attributes:
-        sample: Up to a few thousand evenly spaced rows of the model's columns, for plots.
+        sample: Up to a few thousand random rows of the model's columns, for plots and percentiles.
+        rows, full_pattern: Kept only where a search dropped variables, which may tell replicates apart: a copy
+            of the rows if they are few, and otherwise their pattern on all the variables.
     """
 
     estimate: Estimate
@@ -62,26 +73,70 @@ class Residuals:
     sample: list[Batch]
     parts: list[ResidualTable]
     streamed: ModelFrame | None
+    rows: Batch | None = None
+    full_pattern: NDArray[np.uint64] | None = None
 
-    def reduce(self, summarize: Callable[[ResidualTable], T], merge: Callable[[T, T], T], label: str) -> T:
-        if self.streamed is None:
+    def reduce(
+        self,
+        summarize: Callable[[ResidualTable], T],
+        merge: Callable[[T, T], T],
+        label: str,
+        others: Sequence[Variable] = (),
+    ) -> T:
+        """`others` are variables beyond the model's that the table's pattern must take in."""
+        estimate = self.estimate
+
+        def of_batch(batch: Batch) -> T:
+            table, evaluator = _of_batch(estimate, None, batch)[0], batch.evaluator(estimate.encoder.state)
+            return summarize(replace(table, pattern=_hash_rows(map(evaluator.value, others), table.pattern)))
+
+        if self.streamed is not None:
+            return self.streamed.reduce(of_batch, merge, label)
+        if others and self.rows is not None:
+            return of_batch(self.rows)
+        if not others or self.full_pattern is None:
             return summarize(self.table)
-        of_batch = partial(_of_batch, self.estimate, None)
-        return self.streamed.reduce(lambda batch: summarize(of_batch(batch)[0]), merge, label)
+        if {variable.name for variable in others} != {variable.name for variable in self.dropped}:
+            raise ModelError(
+                "The result of so large a table keeps no copy of those variables. "
+                f"Ask in the formula: ... | lack_of_fit({', '.join(variable.text for variable in others)})."
+            )
+        return summarize(replace(self.table, pattern=self.full_pattern))
 
     @cached_property
     def table(self) -> ResidualTable:
         return ResidualTable.join(self.parts or self.reduce(lambda part: [part], list.__add__, "residuals"))
 
+    @property
+    def dropped(self) -> list[Variable]:
+        """The candidates' variables that the model does not have."""
+        encoder = self.estimate.encoder
+        return [
+            encoder.variables[name]
+            for name in sorted(encoder.variables.keys() - set(encoder.layout.variables))
+        ]
 
-def find_residuals(estimate: Estimate, frame: ModelFrame, robust: str | None) -> Residuals:
+    @cached_property
+    def percentiles(self) -> Percentiles:
+        """Where the quartiles are all one value, as with a count that is mostly 0, those of the distinct values."""
+        found, encoder = {}, self.estimate.encoder
+        for column in (c for c in self.sample[0].columns if c in encoder.column_variables):
+            if isinstance(encoder.summaries[encoder.column_variables[column]], NumericSummary):
+                values = np.concatenate([np.asarray(batch.columns[column]) for batch in self.sample])
+                own = np.percentile(values, PERCENTILES)
+                found[column] = (
+                    own if own[1] < own[-2] else np.percentile(np.unique(values), PERCENTILES)
+                ).tolist()
+        return found
+
+
+def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Residuals:
     """With `robust`, the same pass gives the estimate that covariance in place of its own."""
-    in_memory, stride = frame.scan.in_memory, -(-estimate.n // _SAMPLE_ROWS)
-    shown = {
-        name
-        for variable in [estimate.encoder.response, *estimate.encoder.inputs]
-        for name in variable.columns
-    }
+    frame, starts, n, encoder = design.frame, design.schema.starts, estimate.n, estimate.encoder
+    in_memory, sampled = frame.scan.in_memory, np.arange(min(n, _SAMPLE_ROWS))
+    if n > _SAMPLE_ROWS:
+        sampled = np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, replace=False, shuffle=False))
+    shown = {name for variable in [encoder.response, *encoder.inputs] for name in variable.columns}
 
     def summarize(batch: Batch) -> tuple[Any, ...]:
         part, sandwich = _of_batch(estimate, robust, batch)
@@ -89,15 +144,37 @@ def find_residuals(estimate: Estimate, frame: ModelFrame, robust: str | None) ->
         narrow = replace(
             batch, columns={name: column for name, column in batch.columns.items() if name in shown}
         )
-        return press, sandwich, [narrow.take(np.arange(0, len(batch), stride))], [part] * in_memory
+        rows = sampled - starts[batch.key]
+        return press, sandwich, [narrow.take(rows[(rows >= 0) & (rows < len(batch))])], [part] * in_memory
 
     def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(x + y for x, y in zip(a, b, strict=True))
 
     press, sandwich, sample, parts = frame.reduce(summarize, merge, "residuals")
-    covariance = replace(estimate.covariance, robust=robust, sandwich=sandwich)
-    final = replace(estimate, covariance=covariance) if robust else estimate
-    return Residuals(final, press, sample, parts, None if in_memory else frame)
+    if robust:
+        estimate = replace(
+            estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich)
+        )
+    residuals = Residuals(estimate, press, sample, parts, None if in_memory else frame)
+    if in_memory and len(encoder.layout.variables) < len(encoder.variables):
+        return _with_replicates(residuals, frame)
+    return residuals
+
+
+def _with_replicates(residuals: Residuals, frame: ModelFrame) -> Residuals:
+    """Rows that differ on the model's own variables differ on all, so mostly nothing more need be kept."""
+    pattern = np.concatenate([part.pattern for part in residuals.parts])
+    if np.diff(np.sort(pattern)).all():
+        return residuals
+    if (batch := frame.only_batch) is not None and len(batch) * len(batch.columns) <= _MOST_CELLS_COPIED:
+        return replace(residuals, rows=batch.take(np.arange(len(batch))))
+    dropped, state = residuals.dropped, residuals.estimate.encoder.state
+
+    def hashed(batch: Batch) -> list[Any]:
+        return [_hash_rows(map(batch.evaluator(state).value, dropped), np.zeros(len(batch), np.uint64))]
+
+    others = np.concatenate(frame.reduce(hashed, list.__add__, "replicates"))
+    return replace(residuals, full_pattern=pattern ^ others)
 
 
 def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[ResidualTable, Any]:
@@ -126,19 +203,24 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
             coordinates *= np.sqrt(working_weights * variances)[:, None]
             sandwich = sandwich + coordinates.T @ coordinates
     precision = (1.0 if weights is None else weights) / family.variance(fitted)
-    pattern = _hash_rows(values.values(), len(y))
+    pattern = _hash_rows(values.values(), np.zeros(len(y), np.uint64))
     table = ResidualTable(
         batch.index, fitted, y - fitted, leverage, precision if np.ndim(precision) else None, pattern
     )
     return table, sandwich
 
 
-def _hash_rows(columns: Iterable[Any], size: int) -> NDArray[np.uint64]:
-    total, scratch = np.zeros(size, dtype=np.uint64), np.empty(size)
+def _hash_rows(columns: Iterable[Any], total: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Mixes each row's values into its hash, in place."""
+    scratch = np.empty(len(total))
     bits, shift, odd = scratch.view(np.uint64), np.uint64(31), np.uint64(0x9E3779B97F4A7C15)
     for column in columns:
-        np.add(column, 0.0, out=scratch)  # -0.0 becomes 0.0
-        total += bits
+        if isinstance(column, Labels):  # by their text, as each batch may number them otherwise
+            texts = np.array([*map(level_text, column.levels), ""], dtype=object)
+            total += pd.util.hash_array(texts, categorize=False)[column.codes]
+        else:
+            np.add(column, 0.0, out=scratch)  # -0.0 becomes 0.0
+            total += bits
         total ^= np.right_shift(total, shift, out=bits)
         total *= odd
     return total

@@ -15,6 +15,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         (call,) = (call for call in parse_formula(saved["source"])[2] if call.word.casefold() == "by")
         column = call.parts[0].parts[1] if call.parts[0].kind == "keyword" else call.parts[0]
         new |= {"by_text": spell(column), "groups": [_from_version_1(group) for group in saved["groups"]]}
+        new["margins"] = _margins(saved)
     if "findings" in saved:
         new["findings"] = [
             table | {"models": {name: _from_version_1(model) for name, model in table["models"].items()}}
@@ -29,9 +30,27 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
             "deviance": model["sse"],
             "dispersion": model["sse"] / df if df else None,
             "df": df,
+            "cross_tables": None,
+            "tests_all": True,
+            "summaries": {
+                name: own
+                | ({"counts": [1] * len(own["levels"])} if "levels" in own else {"values": own["two_values"]})
+                for name, own in model["summaries"].items()
+            },
         }
-        new["model"] = {"orders": {}, "mean_weight": 1.0} | model | added
+        new |= {"model": {"orders": {}, "mean_weight": 1.0} | model | added, "full": None, "percentiles": {}}
     return new
+
+
+def _margins(saved: dict[str, Any]) -> dict[str, list[float | None]]:
+    """The comparison's last columns are the groups' coefficients, as they are in each group's own table."""
+    margins: dict[str, list[float | None]] = {}
+    for at, group in enumerate(saved["groups"]):
+        for name, upper in group["coef_table"]["upper"].items():
+            own = margins.setdefault(name, [None] * len(saved["groups"]))
+            own[at] = None if upper is None else upper - group["coef"][name]
+    headings = [column["name"] for column in saved["comparison"]["columns"]][-len(margins) :]
+    return dict(zip(headings, margins.values(), strict=False))
 
 
 # By the version that each one reads.

@@ -1,29 +1,34 @@
 """The part of a saved file that predicts. Variables are stored as formula text."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from regsel_formula.design.cells import CrossTable
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.materializer import build_layout
+from regsel_formula.design.layout import Layout
+from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable, read_constant, read_variable
-from regsel_formula.linalg.solution import Solution
+from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
-from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.estimate import Estimate, Predictor
 from regsel_formula.models.families import FAMILIES
 
 
 def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
-    encoder, solution = estimate.encoder, estimate.solution
+    encoder, solution, tables = estimate.encoder, estimate.solution, estimate.encoder.cross_tables
     return {
         "family": estimate.family.name,
         "response": encoder.response.text,
         "offsets": [offset.text for offset in encoder.offsets],
         "variables": [variable.text for variable in encoder.variables.values()],
         "summaries": {name: _summary_to_dict(summary) for name, summary in encoder.summaries.items()},
+        "cross_tables": None if tables is None else [_table_to_dict(*item) for item in tables.items()],
         "state": dict(encoder.state),
         "orders": dict(encoder.orders),
         "intercept": encoder.layout.intercept,
@@ -36,6 +41,7 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
         "floor": estimate.floor,
         "mean": estimate.null_intercept,
         "mean_weight": estimate.mean_weight,
+        "tests_all": estimate.tests_all,
         "dispersion": estimate.covariance.dispersion,
         "df": estimate.covariance.df,
         "sandwich": estimate.covariance.sandwich,
@@ -45,19 +51,41 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
 
 
 def _terms_to_dict(encoder: Encoder) -> dict[str, Any]:
-    codings: list[list[Any]] = [[] for _ in encoder.layout.terms]
-    for product in encoder.layout.products:
-        codings[product.term].append([(name, bool(levels.start)) for name, levels in product.dummies])
     terms = [term.powers for term in encoder.layout.terms]
-    return {"terms": terms, "codings": codings, "anchors": dict(encoder.working_centers)}
+    return {"terms": terms, "codings": encoder.layout.codings, "anchors": dict(encoder.working_centers)}
+
+
+def _layout_from_dict(
+    saved: dict[str, Any], intercept: bool, variables: Mapping[str, Variable], levels: Levels
+) -> Layout:
+    terms = [Term((name, int(power)) for name, power in powers) for powers in saved["terms"]]
+    return build_layout(terms, intercept, variables, levels, saved["codings"])
+
+
+def full_to_dict(full: Predictor) -> dict[str, Any]:
+    """The model with all the candidates, as far as it differs from the chosen one: a few numbers for each column."""
+    return _terms_to_dict(full.encoder) | {"coef": full.coef, **full.null_space._asdict()}
+
+
+def full_from_dict(saved: dict[str, Any], chosen: Predictor) -> Predictor:
+    encoder, coef = chosen.encoder, np.array(saved["coef"], dtype=float)
+    layout = _layout_from_dict(saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels)
+    null_space = (
+        NullSpace(*(np.array(saved[name], dtype=float) for name in NullSpace._fields))
+        if len(coef)
+        else NullSpace.empty(0)
+    )
+    encoder = replace(encoder, layout=layout, working_centers=saved["anchors"])
+    return replace(chosen, encoder=encoder, coef=coef, null_space=null_space)
 
 
 def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | None) -> Estimate:
     variables = {variable.name: variable for variable in map(variable_from_text, saved["variables"])}
     levels = {name: tuple(texts) for name, texts in saved["levels"].items()}
-    terms = [Term((name, int(power)) for name, power in powers) for powers in saved["terms"]]
+    tables = saved["cross_tables"]
     encoder = Encoder(
-        layout=build_layout(terms, saved["intercept"], variables, levels, saved["codings"]),
+        layout=_layout_from_dict(saved, saved["intercept"], variables, levels),
+        cross_tables=None if tables is None else dict(map(_table_from_dict, tables)),
         state=saved["state"],
         working_centers=saved["anchors"],
         response=variable_from_text(saved["response"]),
@@ -85,6 +113,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         floor=float(saved["floor"]),
         null_intercept=saved["mean"],
         mean_weight=saved["mean_weight"],
+        tests_all=saved["tests_all"],
     )
 
 
@@ -97,14 +126,30 @@ def variable_from_text(text: str) -> Variable:
 
 
 def _summary_to_dict(summary: Summary) -> dict[str, Any]:
-    """A number's range and its distinct values are some row's data, so they stay out."""
+    """A number's range is some row's data, so it stays out; so do its values, unless they are few."""
     if isinstance(summary, FactorSummary):
-        return {"levels": summary.levels}
-    return {"n": summary.n, "mean": summary.mean, "squares": summary.squares, "two_values": summary.levels}
+        return {"levels": summary.levels, "counts": [summary.counts[level] for level in summary.levels]}
+    return {"n": summary.n, "mean": summary.mean, "squares": summary.squares, "values": summary.few_values}
 
 
 def _summary_from_dict(saved: dict[str, Any]) -> Summary:
     if "levels" in saved:
-        return FactorSummary(frozenset(saved["levels"]), tuple(saved["levels"]))
-    n, mean, squares, two_values = saved["n"], saved["mean"], saved["squares"], saved["two_values"]
-    return NumericSummary(n, mean, squares, np.nan, np.nan, two_values and frozenset(two_values))
+        return FactorSummary(
+            dict(zip(saved["levels"], map(int, saved["counts"]), strict=True)), tuple(saved["levels"])
+        )
+    values = saved["values"] and frozenset(map(float, saved["values"]))
+    return NumericSummary(int(saved["n"]), saved["mean"], saved["squares"], np.nan, np.nan, values)
+
+
+def _table_to_dict(group: tuple[str, ...], table: CrossTable) -> dict[str, Any]:
+    return {
+        "term": group,
+        "factors": list(table.levels),
+        "levels": list(table.levels.values()),
+        "counts": table.counts,
+    }
+
+
+def _table_from_dict(saved: dict[str, Any]) -> tuple[tuple[str, ...], CrossTable]:
+    levels = dict(zip(saved["factors"], saved["levels"], strict=True))
+    return tuple(saved["term"]), CrossTable(levels, np.array(saved["counts"], dtype=float))

@@ -19,6 +19,8 @@ from regsel_formula.report.migrations import MIGRATIONS
 from regsel_formula.report.saved_model import (
     estimate_from_dict,
     estimate_to_dict,
+    full_from_dict,
+    full_to_dict,
     number_from_json,
     variable_from_text,
 )
@@ -159,7 +161,11 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "notes": analysis.notes,
         "warnings": analysis.warnings,
         "findings": [_table_to_dict(table) for table in abridged(analysis).tables],
+        "percentiles": dict(analysis.percentiles),
         "model": estimate_to_dict(estimate),
+        "full": full_to_dict(full)
+        if (full := analysis.full) and analysis.terms != analysis.candidates
+        else None,
     }
 
 
@@ -175,6 +181,8 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         counts=RowCounts(**{key: int(rows[key]) for key in _ROW_COUNTS}, missing_in=missing_in),
         conditions=[variable_from_text(text) for text in saved["where"]],
         estimate=estimate,
+        full=saved["full"] and full_from_dict(saved["full"], estimate.predictor),
+        saved_percentiles=saved["percentiles"],
         criteria={name: int(criteria[name]) for name in ("n", "p")}
         | {
             name: number_from_json(criteria[name])
@@ -221,6 +229,7 @@ def _grouped_to_dict(grouped: GroupedAnalysis) -> dict[str, Any]:
         "by": grouped.by.name,
         "by_text": grouped.by.text,
         "comparison": _table_to_dict(grouped.comparison),
+        "margins": dict(grouped.margins),
         "skipped": [{"level": level, "reason": reason} for level, reason in grouped.skipped.items()],
         "groups": [
             {"level": level, **_analysis_to_dict(analysis)} for level, analysis in grouped.groups.items()
@@ -237,4 +246,5 @@ def _grouped_from_dict(saved: dict[str, Any]) -> GroupedAnalysis:
         groups,
         skipped,
         _table_from_dict(saved["comparison"]),
+        {name: list(map(number_from_json, own)) for name, own in saved["margins"].items()},
     )

@@ -6,7 +6,6 @@ of a row have one position, and so stay together.
 """
 
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -89,8 +88,7 @@ def _shuffled(schema: Schema, seed: int, repeat: int) -> Callable[[Batch], Ints]
 
 def _by_position(schema: Schema, draw: Callable[[int, int], Ints]) -> Callable[[Batch], Ints]:
     """Gives a batch's rows their numbers. `draw` gives those of a stretch, from its start and its length."""
-    keys, n = sorted(schema.sizes), schema.n_distinct
-    positions = dict(zip(keys, accumulate((schema.sizes[key] for key in keys), initial=0), strict=False))
+    positions, n = schema.starts, schema.n_distinct
 
     def for_batch(batch: Batch) -> Ints:
         first, size = positions[batch.key], batch.n_distinct

@@ -7,7 +7,7 @@ import numpy as np
 from regsel_formula.design.batch import Batch
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Predictor
-from regsel_formula.models.prediction import linear_predictor
+from regsel_formula.models.prediction import predict_every_row
 
 _MOST_POINTS = 4000
 
@@ -18,15 +18,13 @@ class HeldOutErrors:
 
     Attributes:
         squares: The squared errors of the model, the full model and the mean.
-        left_out: Rows with a level that the training rows lack.
-        doubtful: Rows in a cell that they lack, which are predicted all the same.
+        unseen: How many of the rows have a level or a cell that the training rows lack.
         points: (2, some rows): observed and predicted, for a plot. Each stands for `stride` rows.
     """
 
     n: int = 0
     squares: Floats = field(default_factory=lambda: np.zeros(3))
-    left_out: int = 0
-    doubtful: int = 0
+    unseen: int = 0
     points: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     stride: int = 1
 
@@ -36,28 +34,20 @@ class HeldOutErrors:
         while points.shape[1] > _MOST_POINTS:
             points, stride = points[:, ::2].copy(), 2 * stride
         return HeldOutErrors(
-            self.n + other.n,
-            self.squares + other.squares,
-            self.left_out + other.left_out,
-            self.doubtful + other.doubtful,
-            points,
-            stride,
+            self.n + other.n, self.squares + other.squares, self.unseen + other.unseen, points, stride
         )
 
 
 def held_out_errors(chosen: Predictor, full: Predictor | None, batch: Batch) -> HeldOutErrors:
-    encoder, mean_of = chosen.encoder, chosen.family.inverse_link
-    evaluator = batch.evaluator(encoder.state)
-    y = evaluator.numbers(encoder.response.node)
-    own, is_estimable = linear_predictor(chosen, batch)
-    rival = linear_predictor(full, batch)[0] if full and full is not chosen else own
-    known = ~np.isnan(rival)
-    predicted = mean_of(np.array([own, rival, chosen.null_intercept + encoder.offset(evaluator) + 0 * y]))[
-        :, known
-    ]
-    errors = predicted - y[known]
-    squares = np.einsum("ij,ij->i", errors, errors) * [1, 1 if full else np.nan, 1]
-    n, doubtful = errors.shape[1], int((~is_estimable & ~np.isnan(own)).sum())
+    encoder, evaluator = chosen.encoder, batch.evaluator(chosen.encoder.state)
+    y, linear = evaluator.numbers(encoder.response.node), np.full((3, len(batch)), np.nan)
+    linear[0], is_unseen = own = predict_every_row(chosen, batch)
+    if full:
+        linear[1], is_unseen_in_full = own if full is chosen else predict_every_row(full, batch)
+        is_unseen = is_unseen | is_unseen_in_full
+    linear[2] = chosen.null_intercept + encoder.offset(evaluator)
+    predicted = chosen.family.inverse_link(linear)
+    squares = np.einsum("ij,ij->i", predicted - y, predicted - y)
     return HeldOutErrors().merge(
-        HeldOutErrors(n, squares, len(y) - n, doubtful, np.array([y[known], predicted[0]]))
+        HeldOutErrors(len(y), squares, int(is_unseen.sum()), np.array([y, predicted[0]]))
     )

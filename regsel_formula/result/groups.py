@@ -65,6 +65,7 @@ class GroupResults(Savable, Mapping[Level, Result]):
         level: float = 0.95,
         *,
         unseen: str = "error",
+        weight: float | None = None,
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
         """As `Result.predict`, each row by its own group's model. A group that has none counts as unseen.
@@ -74,7 +75,7 @@ class GroupResults(Savable, Mapping[Level, Result]):
         [85.4, 104.0]
         """
         return joined(
-            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen))
+            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen, weight))
         )
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:

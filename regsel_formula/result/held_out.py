@@ -54,7 +54,7 @@ class HeldOutScores(Tables):
 
     @property
     def left_out(self) -> int:
-        """How many held-out rows had a level that their training part lacked."""
+        """How many of those had a level or a cell that their training part lacked. They are scored too."""
         return int(self._outcome[0].facts["left_out"])
 
     @property

@@ -20,10 +20,11 @@ def predict_by_group(
     grouped: GroupedAnalysis, table: Table, options: PredictionOptions
 ) -> Iterator[pd.DataFrame]:
     estimates = [analysis.estimate for analysis in grouped.groups.values()]
+    encoders = [estimate.encoder for estimate in estimates]
     positions = {level_text(group): at for at, group in enumerate(grouped.groups)}
 
     def of_batch(batch: Batch) -> Predictions:
-        labels = batch.evaluator({}).labels(grouped.by)
+        labels = batch.ordered(encoders[0].orders, options.unseen).evaluator({}).labels(grouped.by)
         codes, not_estimable = recode(labels, positions), 0
         if options.unseen == "error" and (codes == UNSEEN).any():
             row = int(np.argmax(codes == UNSEEN))
@@ -36,10 +37,13 @@ def predict_by_group(
                 columns[name][rows] = values
         return columns, not_estimable
 
-    encoders = [estimate.encoder for estimate in estimates]
     return predict_scan(
         scan_inputs(
-            table, encoders, replace(grouped.by, as_factor=True), [*grouped.groups, *grouped.skipped]
+            table,
+            encoders,
+            replace(grouped.by, as_factor=True),
+            [*grouped.groups, *grouped.skipped],
+            options.row_weight(encoders[0], table),
         ),
         of_batch,
         encoders[0].layout.width,

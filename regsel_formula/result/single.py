@@ -11,7 +11,7 @@ from regsel_formula.design.materializer import design_matrix, public_spec
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.select_tables import STEP_COLUMNS
-from regsel_formula.errors import ModelError, RegselError
+from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
@@ -164,13 +164,20 @@ class Result(Savable):
             )
         )
 
-    def lack_of_fit(self) -> pd.Series:
-        """The pure-error F test, over rows that agree on the model's variables.
+    def lack_of_fit(self, *variables: str) -> pd.Series:
+        """The pure-error F test. Replicates agree on all the formula's variables, or on these and the model's.
 
         >>> rs.fit("y ~ x1", cement).lack_of_fit().df_resid
         6
         """
-        return row(lack_of_fit.lack_of_fit(self._rows("lack_of_fit")))
+        known = self._outcome.estimate.encoder.variables
+        by_name = {variable.column: variable for variable in known.values()} | dict(known)
+        for name in (name for name in variables if name not in by_name):
+            cure = "For another column, ask in the formula: ... | lack_of_fit(column)."
+            raise ModelError(
+                f'"{name}" is not a variable of the formula. {suggest(str(name), known, "variables")} {cure}'
+            )
+        return row(lack_of_fit.lack_of_fit(self._rows("lack_of_fit"), [by_name[name] for name in variables]))
 
     def anova(self, type: int = 1) -> pd.DataFrame:
         """Sequential (1), marginal (2) or partial (3) sums of squares.
@@ -183,30 +190,42 @@ class Result(Savable):
         table = dict(anova.anova(self._outcome.estimate, type))
         return pd.DataFrame(index=pd.Index(table.pop("term"), name="term"), data=table)
 
-    def means(self, *columns: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
-        """The fitted mean of each cell. Other numbers sit at their means; other factors are averaged.
+    def means(
+        self,
+        *columns: str,
+        by: str | Sequence[str] = (),
+        at: effects.At = None,
+        weights: str = "proportional",
+    ) -> pd.DataFrame:
+        """The fitted mean of each cell. Other numbers sit at their means.
+
+        Other factors are averaged by their shares of the rows, or with `weights="equal"` equally.
 
         >>> rs.fit("y ~ x1*x2", cement).means("x1", at=[5, 10]).x1.tolist()
         [5, 10]
         """
-        return frame(effects.means(self._outcome.estimate, [*columns, *_several(by)], at).columns)
+        return frame(self._effects(weights).means([*columns, *_several(by)], at).columns)
 
-    def slopes(self, column: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
+    def slopes(
+        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
+    ) -> pd.DataFrame:
         """The derivative of the response in a column, in its own units, powers and interactions included.
 
         >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
         'x1 + 40*x1:x2'
         """
-        return frame(effects.slopes(self._outcome.estimate, column, _several(by), at).columns)
+        return frame(self._effects(weights).slopes(column, _several(by), at).columns)
 
-    def differences(self, column: str, by: str | Sequence[str] = (), at: effects.At = None) -> pd.DataFrame:
+    def differences(
+        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
+    ) -> pd.DataFrame:
         """Each level's fitted mean less the reference level's.
 
         >>> mixes = cement.assign(rich=cement.x2 > 50)
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return frame(effects.differences(self._outcome.estimate, column, _several(by), at).columns)
+        return frame(self._effects(weights).differences(column, _several(by), at).columns)
 
     def influence(self) -> pd.DataFrame:
         """Each row's `leverage`, `studentized` deleted residual and Cook's distance, `cooks`.
@@ -232,18 +251,20 @@ class Result(Savable):
         level: float = 0.95,
         *,
         unseen: str = "error",
+        weight: float | None = None,
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row, NaN where an input is missing.
 
         With `interval="confidence"` or `"prediction"`, the columns `fit`, `lower` and `upper`. A level that
-        the model has not seen is an error, or NaN with `unseen="nan"`. `options` are those of `rs.fit`.
+        the model has not seen is an error, or NaN with `unseen="nan"`. After `weights()`, a prediction
+        interval uses each row's own weight, or the one `weight` given. `options` are those of `rs.fit`.
 
         >>> rs.fit("y ~ x1 + x2", cement).predict({"x1": [10], "x2": [50]}).round(1).tolist()
         [100.4]
         """
         return joined(
-            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen))
+            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen, weight))
         )
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
@@ -258,6 +279,9 @@ class Result(Savable):
         tables = new_data.validate_on(self._outcome, read_table(data, options))
         warn(text for table in tables for text in table.warnings)
         return Validation(tables)
+
+    def _effects(self, weights: str) -> effects.Effects:
+        return effects.Effects(self._outcome.estimate, self._outcome.percentiles, weights)
 
     def _rows(self, wanted: str) -> Residuals:
         if self._outcome.residuals is None:

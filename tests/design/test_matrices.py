@@ -156,7 +156,7 @@ def test_an_aliased_column_gets_nan_and_a_warning_that_names_it():
     assert result.criteria["p"] == 5
     assert [str(w.message)[:33] for w in caught] == [
         "In the rows used there is only on",
-        "Earlier columns already span c, s",
+        "x, z, Intercept cannot be estimat",
     ]
     x = np.column_stack([np.ones(80), data.x, data.z, data.u, data.s * data.u])
     np.testing.assert_allclose(result.coef.dropna(), least_squares(x, data.y)[0])

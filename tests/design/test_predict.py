@@ -9,12 +9,12 @@ import regsel_formula as rs
 
 @pytest.mark.filterwarnings("ignore:These intervals")
 @pytest.mark.parametrize(("interval", "theirs"), [("confidence", "mean_ci"), ("prediction", "obs_ci")])
-def test_intervals_are_statsmodels_with_weight_one_for_a_new_row(interval, theirs):
+def test_intervals_are_statsmodels_with_each_new_rows_own_weight(interval, theirs):
     data, new = mixed(1), mixed(2, n=9)
-    fit = smf.wls("y ~ x + I(x**2) + z*g", data, weights=data.w).fit()
-    expected = fit.get_prediction(new, weights=1).summary_frame(alpha=0.1)
+    fit = smf.wls("y ~ x + I(x**2) + z*g", data, weights=1 / data.w**2).fit()
+    expected = fit.get_prediction(new, weights=1 / new.w**2).summary_frame(alpha=0.1)
 
-    got = rs.fit("y ~ x^2 + z*g | weights(w)", data).predict(new[["x", "z", "g"]], interval, level=0.9)
+    got = rs.fit("y ~ x^2 + z*g | weights(1/w^2)", data).predict(new, interval, level=0.9)
 
     np.testing.assert_allclose(got, expected[["mean", f"{theirs}_lower", f"{theirs}_upper"]])
 
@@ -83,11 +83,29 @@ def test_new_text_is_compared_in_the_order_that_the_training_rows_declared(tmp_p
         rs.fit('y ~ x | where(size >= "Medium")', data)
 
 
-def test_prediction_intervals_after_large_weights_say_what_weight_they_assume():
-    data = mixed(8).assign(w=40)
+@pytest.mark.parametrize("grouping", ["", "| by(h)"])
+def test_a_prediction_interval_without_the_rows_weight_is_refused_until_one_is_given(grouping):
+    data = mixed(8).query("h == 'no'")
+    result, new = rs.fit(f"y ~ x | weights(w) {grouping}", data), data[["x", "h"]]
+    theirs = smf.wls("y ~ x", data, weights=data.w).fit().get_prediction(new, weights=40).conf_int(obs=True)
 
-    with pytest.warns(rs.RegselWarning, match="weights average 40"):
-        rs.fit("y ~ x | weights(w)", data).predict(data, "prediction")
+    with pytest.raises(rs.DataError, match=r'no column "w".*weight=1'):
+        result.predict(new, "prediction")
+    np.testing.assert_allclose(result.predict(new, "prediction", weight=40)[["lower", "upper"]], theirs)
+    assert result.predict(new, "confidence").notna().all(axis=None)
+
+
+def test_a_new_rows_weight_may_be_missing_or_zero_but_not_negative():
+    result = rs.fit("y ~ x | weights(w)", mixed(8))
+
+    got = result.predict({"x": [1, 1], "w": [None, 0]}, "prediction")
+
+    assert got.fit.notna().all() and np.isnan(got.upper[0]) and got.upper[1] == np.inf
+    with pytest.raises(rs.DataError, match="negative"):
+        result.predict({"x": [1], "w": [-1]}, "prediction")
+    for options in {"interval": "confidence", "weight": 1}, {"interval": "prediction", "weight": 0}:
+        with pytest.raises(rs.RegselError, match="weight="):
+            result.predict({"x": [1]}, **options)
 
 
 @pytest.mark.parametrize("right_side", ["x + g", "x:g", "x^2 + g", "g + offset(x)", "g + exp(-x)"])

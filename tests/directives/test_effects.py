@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,7 @@ def test_slopes_and_gaps_are_the_textbook_sums_of_coefficients(patients):
     assert tables["differences"].combination.tolist() == ["BP + 20*BMI:BP", "BP + 30*BMI:BP"]
 
 
-def test_other_factors_are_averaged_equally_and_other_columns_sit_at_their_means():
+def test_with_equal_weights_each_cell_of_the_other_factors_counts_alike():
     data = mixed(1).assign(two=lambda d: 5.0 * (d.w > 1), k=np.resize([1, 2, 2, 7], 80))
     terms = ["g", "h", "log(u)", "two", "C(k)", "g:h", "two:h", "x", "x^2", "x:g"]
     grid = pd.MultiIndex.from_product(
@@ -47,7 +49,7 @@ def test_other_factors_are_averaged_equally_and_other_columns_sit_at_their_means
     grid = grid.to_frame(index=False).assign(u=data.u.mean(), x=data.x.mean())
     coef = np.linalg.lstsq(matrix(terms, data), data.y - data.z)[0]
 
-    means = rs.fit(f"y ~ {' + '.join(terms)} + offset(z)", data).means("g")
+    means = rs.fit(f"y ~ {' + '.join(terms)} + offset(z)", data).means("g", weights="equal")
 
     np.testing.assert_allclose(
         means.estimate, (matrix(terms, grid) @ coef).reshape(3, -1).mean(axis=1) + data.z.mean()
@@ -69,12 +71,52 @@ def test_a_slope_is_in_the_datas_own_units_through_powers_functions_and_offsets(
     assert result.slopes("u", at=[-1]).estimate.isna().all()
 
 
-def test_a_numeric_by_is_shown_at_its_mean_and_a_deviation_either_side():
-    data = mixed(3)
+@pytest.mark.parametrize("loaded", [False, True])
+def test_other_factors_are_averaged_as_the_rows_have_them(loaded):
+    rng = np.random.default_rng(0)
+    data = mixed(1, 200).assign(k=rng.choice([1, 2, 7], 200, p=[0.7, 0.2, 0.1]))
+    data["two"] = 5.0 * (rng.random(200) < np.where(data.k == 1, 0.2, 0.7))
+    result = rs.fit('y ~ g*h + two*C(k)*x + log(u) + I(two*(h == "no")) + g:two + offset(two/3)', data)
+    result = pickle.loads(pickle.dumps(result)) if loaded else result
 
-    shown = rs.fit("y ~ x*z", data).slopes("x", by="z").z
+    def average(g, x):
+        return result.predict(data.assign(g=g, x=x, u=data.u.mean())).mean()
 
-    np.testing.assert_allclose(shown, data.z.mean() + data.z.std() * np.array([-1, 0, 1]))
+    means = [average(g, data.x.mean()) for g in "abc"]
+    np.testing.assert_allclose(result.means("g").estimate, means)
+    np.testing.assert_allclose(result.differences("g").estimate, np.subtract(means[1:], means[0]))
+    np.testing.assert_allclose(
+        result.slopes("x", by="g").estimate, [average(g, 1) - average(g, 0) for g in "abc"]
+    )
+
+
+@pytest.mark.parametrize("terms", ["g/sub", "g + sub", "g*sub", "sub + g", "0 + g:sub", "g/sub + h/other"])
+def test_a_factor_with_another_nested_in_it_has_means(terms):
+    data = mixed(2, 200)
+    data["sub"], data["other"] = data.g + (data.w // 1).astype(str), data.h + (data.u > 9).astype(str)
+    result = rs.fit(f"y ~ {terms}", data)
+
+    rest = data[["h", "other"]]
+    expected = [
+        result.predict(rows[["g", "sub"]].merge(rest, "cross")).mean() for _, rows in data.groupby("g")
+    ]
+    np.testing.assert_allclose(result.means("g").estimate, expected)
+    assert "other" not in terms or result.means("g", "h").estimate.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        (np.arange(81) ** 2, [400, 1600, 3600]),
+        ([0] * 70 + [1, 2, 5] * 3 + [1, 9], [0, 1, 2, 5, 9]),
+        ([0] * 71 + list(range(1, 11)), [2.5, 5, 7.5]),
+    ],
+)
+def test_a_numeric_by_is_shown_at_its_quartiles_or_its_own_few_values(values, shown):
+    result = rs.fit("y ~ x*z", mixed(3, 81).assign(z=values))
+
+    for model in result, pickle.loads(pickle.dumps(result)):
+        assert model.slopes("x", by="z").z.tolist() == shown
 
 
 def test_differences_are_from_the_reference_level():
@@ -97,7 +139,10 @@ def test_a_cell_with_no_data_is_not_estimable(empty):
 
     assert cells.loc[empty].drop("combination").isna().all()
     assert cells.estimate.dropna().to_dict() == pytest.approx(data.groupby(["g", "h"]).y.mean().to_dict())
-    assert result.means("g").estimate.isna().sum() == 1
+    assert result.means("g", weights="equal").estimate.isna().sum() == 1
+    shares = data.h.value_counts() * cells.estimate.notna().unstack()
+    expected = (cells.estimate.unstack() * shares).sum(axis=1) / shares.sum(axis=1)
+    np.testing.assert_allclose(result.means("g").estimate, expected)
     assert "not estimable" in result.summary()
 
 

@@ -95,25 +95,11 @@ def test_the_refit_is_the_held_out_rows_own_fit_with_the_training_centers():
     np.testing.assert_allclose(rs.fit(refit.formula, data[data.u > 11]).coef, theirs.params)
 
 
-def test_a_row_whose_level_the_training_part_lacks_is_left_out_and_counted():
-    data = mixed(5)
-    data.loc[0, "g"] = "a rare one"
-
-    with pytest.warns(rs.RegselWarning) as caught:
-        validation = rs.fit("y ~ x + g | validate(folds=80)", data).validation
-
-    assert (validation.n, validation.left_out) == (79, 1)
-    assert [str(w.message)[:19] for w in caught] == ["1 fold lost a level", "1 held-out row had "]
-    assert validation.mspr == pytest.approx(rs.fit("y ~ x + g", data[1:]).criteria["PRESS"] / 79)
-
-
-def test_a_fold_that_cannot_be_fitted_is_reported_and_the_rest_run():
+def test_a_fold_that_cannot_be_fitted_is_refused_since_its_rows_would_not_count():
     data = mixed(6, n=12).assign(k=[0] * 9 + [1, 2, 3])
 
-    with pytest.warns(rs.RegselWarning, match="1 fold could not be fitted"):
-        result = rs.fit("y ~ x + z + u | select(AIC, method=backward) | validate(folds=k)", data)
-
-    assert result.validation.n == 3
+    with pytest.raises(rs.ModelError, match=r"Fold 1 cannot be validated.*needs residual degrees of freedom"):
+        rs.fit("y ~ x + z + u | select(AIC, method=backward) | validate(folds=k)", data)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +111,6 @@ def test_a_fold_that_cannot_be_fitted_is_reported_and_the_rest_run():
         ("holdout=gap > 0", "missing"),
         ("folds=gap", "missing"),
         ("folds=x > 99", "only one fold"),
-        ("folds=g", "No held-out row can be predicted"),
     ],
 )
 def test_a_validation_that_cannot_be_done_says_why(way, words):
@@ -197,7 +182,9 @@ def test_by_runs_the_whole_formula_in_each_group_and_reports_those_too_small():
     for level, result in groups.items():
         alone = rs.fit("y ~ x^2 + z | select(AIC, method=backward)", data[data.g == level])
         pd.testing.assert_series_equal(result.fitted, alone.fitted)
-        assert groups.comparison.loc[level, "Intercept"] == pytest.approx(alone.coef["Intercept"])
+        center = data.x[data.g.notna()].mean()
+        at_center = alone.predict({"x": [center], "z": [0]})[0]
+        assert groups.comparison.loc[level, "Intercept"] == pytest.approx(at_center)
     assert "1 row with no value of g" in groups.summary()
 
 
@@ -234,11 +221,12 @@ def test_without_the_reference_level_the_held_out_rows_estimate_no_contrast_with
     assert result.validation.refit.coef.to_dict() == pytest.approx(theirs.to_dict())
 
 
-def test_a_fold_in_which_scale_fails_is_skipped():
-    with pytest.warns(rs.RegselWarning, match="1 fold could not be fitted"):
-        assert (
-            rs.fit("y ~ scale(v) | validate(folds=5)", mixed(14).assign(v=np.eye(80)[0])).validation.n == 64
-        )
+def test_scale_makes_do_in_a_fold_where_its_variable_is_constant():
+    data = mixed(14).assign(v=np.eye(80)[0])
+
+    scaled, plain = (rs.fit(f"y ~ {v} | validate(folds=5)", data).validation for v in ("scale(v)", "v"))
+
+    assert (scaled.n, scaled.mspr) == (80, pytest.approx(plain.mspr))
 
 
 @pytest.mark.parametrize(
@@ -252,7 +240,7 @@ def test_columns_that_the_chosen_model_does_not_use_cost_new_data_no_row(spoil):
 
     assert (result.terms, validation.n) == (["x"], 80)
     assert validation.mspr == pytest.approx(np.mean(result.residuals**2))
-    assert np.isnan(validation.mspr_full) == ("w" not in spoil)
+    assert np.isnan(validation.mspr_full) == ("u" in spoil)
 
 
 def test_a_group_that_cannot_answer_a_directive_is_skipped_and_one_left_out_is_not_missed():

@@ -62,9 +62,9 @@ def test_a_warning_is_said_once_and_never_spoils_the_json():
 
     text, as_json = regsel("fit", formula, CEMENT), regsel("fit", formula, CEMENT, "--json")
 
-    assert text.output.count("Warning: Earlier columns") == 1
+    assert text.output.count("Warning: x1 cannot be estimated") == 1
     assert json.loads(as_json.stdout)["coef"]["I(2*x1)"] is None
-    assert "Warning: Earlier columns" in as_json.stderr
+    assert "Warning: x1 cannot be estimated" in as_json.stderr
 
 
 def test_reading_options_reach_the_validation_file_too(cement):

@@ -50,11 +50,19 @@ def merge(a: Any, b: Any) -> Any:
     return a.merge(b)
 
 
-def sum_over_rows(encoder: Encoder, frame: ModelFrame, copy: bool) -> SumOverRows:
-    """With `copy`, rows in memory are encoded now, and once."""
+def sum_over_rows(encoder: Encoder, frame: ModelFrame, merge_copies: bool, copy: bool) -> SumOverRows:
+    """With `copy`, rows in memory are encoded now, and once.
+
+    With `merge_copies`, those of a row in a bootstrap sample become one heavier row, so PRESS leaves them out together.
+    """
 
     def weighted(batch: Batch) -> Iterator[Floats]:
+        copies = batch.copies if merge_copies else None
+        if copies is not None:
+            batch, copies = batch.take(np.flatnonzero(copies)), copies[copies > 0]
         values, y, offset, weights = encoder.observations(batch)
+        if copies is not None:
+            weights = np.asarray(copies * (1.0 if weights is None else weights))
         for rows, block in encoder.blocks(values, y - offset):
             yield block if weights is None else block * np.sqrt(weights[rows])[:, None]
 

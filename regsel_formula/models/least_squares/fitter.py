@@ -33,7 +33,7 @@ from regsel_formula.models.least_squares.compression import (
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.scorer import Scorer
 
-# PRESS passes over the rows again and again, so up to this size they are encoded only once.
+# PRESS and robust tests pass over the rows again and again, so up to this size they are encoded only once.
 _MOST_CELLS_KEPT = 2**25
 
 
@@ -106,12 +106,16 @@ class LeastSquaresFitter(Fitter):
             by_fold = [
                 (a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True)
             ]
-        rows = partial(sum_over_rows, encoder, frame)
-        keeps_rows = source == "press" and rfactor.n_rows * layout.width <= _MOST_CELLS_KEPT
+        rows = partial(sum_over_rows, encoder, frame, source == "press")
+        keeps_rows = (
+            source == "press" or bool(self.robust)
+        ) and rfactor.n_rows * layout.width <= _MOST_CELLS_KEPT
         candidates = CandidateColumns(
             rfactor, layout.term_columns, layout.intercept, rows(keeps_rows), tuple(by_fold)
         )
-        return LeastSquaresScorer(candidates, replace(self.context, n_candidates=len(terms)), rows)
+        return LeastSquaresScorer(
+            candidates, replace(self.context, n_candidates=len(terms)), self.robust, rows
+        )
 
     def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], Fitter]]]:
         """One pass summarizes and compresses every part; a training part is then a merger of the others."""

@@ -14,9 +14,11 @@ from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.prediction_errors import (
     RowMaps,
     cross_validate,
+    leverage_in,
     press,
     squared_errors,
 )
+from regsel_formula.models.leverage import robust_variances
 from regsel_formula.models.scorer import Move, Neighborhood
 
 
@@ -24,9 +26,13 @@ class LeastSquaresNeighborhood(Neighborhood):
     """The current model's factorization; for CV, also one for each training part, moving in step with it."""
 
     def __init__(
-        self, candidates: CandidateColumns, context: CriterionContext, terms: Collection[int]
+        self,
+        candidates: CandidateColumns,
+        context: CriterionContext,
+        robust: str | None,
+        terms: Collection[int],
     ) -> None:
-        self._candidates, self._context = candidates, context
+        self._candidates, self._context, self._robust = candidates, context, robust
         columns, standardize = candidates.columns(terms), candidates.standardize
         self._qr = UpdatableQR(candidates.matrix, columns)
         self._training = [UpdatableQR(standardize(training.r), columns) for training, _ in candidates.folds]
@@ -44,14 +50,50 @@ class LeastSquaresNeighborhood(Neighborhood):
 
     def log_p_values(self, moves: Sequence[Move], adding: bool, df: Ints, deviances: Floats) -> Floats:
         now, df_resid = max(self._qr.sse, self._context.floor), self._context.n - self._qr.rank
+        if self._robust and now > self._context.floor:
+            df_resid_of = df_resid - df * adding
+            statistics = self.wald(moves, adding, deviances[0] if adding else np.full(len(moves), now))
+            rounding = (deviances / deviances[0]) ** (-1 if adding else 1)
+            return log_p_value(statistics * rounding, df, df_resid_of, df_resid_of)
         if adding:
             return log_p_value(now - deviances, df, deviances, df_resid - df)
         return log_p_value(deviances - now, df, now, df_resid)
 
+    def wald(self, moves: Sequence[Move], adding: bool, sse: Floats) -> Floats:
+        """The Wald statistic of each move, on the robust covariance of its larger model, which has this SSE."""
+        qr, candidates, n, robust = self._qr, self._candidates, self._context.n, self._robust
+        batches, effects = _row_maps(qr, self._columns(moves), adding, after=adding)
+        basis, statistics = qr.basis, np.zeros(len(moves))
+        assert robust
+
+        def sandwiches(block: Floats) -> Floats:
+            rows, found = candidates.standardize(block), []
+            shared = leverage_in(basis, rows)
+            for batch in batches:
+                rank, total = qr.rank + batch.sign * (batch.maps.shape[1] - 1), np.zeros(())
+                dispersion = sse[batch.models, None] / (n - rank)
+                for values, leverage in batch.apply(rows, shared):
+                    variances = robust_variances(robust, values[:, 0], leverage, n, rank, dispersion)
+                    total = total + (values[:, 1:] * variances[:, None]) @ values[:, 1:].swapaxes(1, 2)
+                found.append(total.ravel())
+            return np.concatenate(found)
+
+        flat = candidates.sum_over_rows(sandwiches)
+        for batch in batches:
+            count, df = len(batch.models), batch.maps.shape[1] - 1
+            own, flat = np.split(flat, [count * df * df])
+            z = np.array([effects[model] for model in batch.models])[:, :, None]
+            # The ridge is only for rows that have no variance at all, as a group of equal responses has.
+            ridge = (1e-14 * sse[batch.models] / n)[:, None, None] * np.eye(df)
+            statistics[batch.models] = (z * np.linalg.solve(own.reshape(count, df, df) + ridge, z)).sum(
+                axis=(1, 2)
+            )
+        return statistics
+
     def prediction_errors(self, moves: Sequence[Move], adding: bool, ranks: Ints, source: Source) -> Floats:
         groups = self._columns(moves)
         if source == "press":
-            return press(self._candidates, _row_maps(self._qr, groups, adding), self._qr.basis)
+            return press(self._candidates, _row_maps(self._qr, groups, adding)[0], self._qr.basis)
         return cross_validate(self._by_fold(groups, adding), ranks)
 
     def _by_fold(self, groups: Sequence[Ints], adding: bool) -> Iterator[tuple[Floats, Ints]]:
@@ -68,11 +110,17 @@ class LeastSquaresNeighborhood(Neighborhood):
         return [of[move[0]] if len(move) == 1 else concatenate(of[term] for term in move) for move in moves]
 
 
-def _row_maps(qr: UpdatableQR, groups: Sequence[Ints], adding: bool) -> list[RowMaps]:
-    """Those of the models after each move, in batches that change the rank alike."""
-    sign, coef = 1 if adding else -1, qr.coef
+def _row_maps(
+    qr: UpdatableQR, groups: Sequence[Ints], adding: bool, after: bool = True
+) -> tuple[list[RowMaps], list[Floats]]:
+    """Those of the models `after` each move, or else before it, in batches that change the rank alike.
+
+    Also gives the response's part along each of a move's directions.
+    """
+    sign, coef = (1 if adding else -1) * after, qr.coef
     alike: dict[int, dict[int, Floats]] = defaultdict(dict)
-    for number, group in enumerate(groups):
-        directions, effects = qr.change(group, adding)
+    changes = [qr.change(group, adding) for group in groups]
+    for number, (directions, effects) in enumerate(changes):
         alike[len(effects)][number] = np.vstack([coef + directions @ (sign * effects), directions.T])
-    return [RowMaps(np.array(list(maps)), np.array(list(maps.values())), sign) for maps in alike.values()]
+    batches = [RowMaps(np.array(list(maps)), np.array(list(maps.values())), sign) for maps in alike.values()]
+    return batches, [effects for _, effects in changes]

@@ -22,7 +22,7 @@ class RowMaps:
     Attributes:
         models: Their places in the list that is being scored.
         maps: (models, 1 + directions, columns): the residual's map, up to its sign; then the directions.
-        sign: 1 if the directions are added, -1 if they are taken away.
+        sign: 1 if the directions are added, -1 if they are taken away, and 0 if they are only looked along.
     """
 
     models: Ints
@@ -36,10 +36,10 @@ class RowMaps:
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
             values = (self.maps.reshape(count * width, -1) @ rows[part].T).reshape(count, width, -1)
             leverage = np.einsum("mkr,mkr->mr", values[:, 1:], values[:, 1:])
-            yield (
-                values,
-                (np.add if self.sign > 0 else np.subtract)(shared_leverage[part], leverage, out=leverage),
-            )
+            if self.sign != 1:
+                leverage *= self.sign
+            leverage += shared_leverage[part]
+            yield values, leverage
 
 
 def leverage_in(basis: Floats, rows: Floats) -> Floats:

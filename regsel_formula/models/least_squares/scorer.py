@@ -29,16 +29,17 @@ from regsel_formula.models.scorer import Neighborhood, Scorer, Subset, Subsets
 
 
 class LeastSquaresScorer(Scorer):
-    """The scorer of the normal linear model. Only PRESS needs the rows."""
+    """The scorer of the normal linear model. Only PRESS and robust tests need the rows."""
 
     def __init__(
         self,
         candidates: CandidateColumns,
         context: CriterionContext,
+        robust: str | None = None,
         rows: Callable[[bool], SumOverRows] | None = None,
     ) -> None:
         """`rows` gives a pass over the rows, on request over a copy of them."""
-        self.candidates, self.context, self._rows = candidates, context, rows
+        self.candidates, self.context, self._robust, self._rows = candidates, context, robust, rows
         self.widths = [len(columns) for columns in candidates.term_columns]
 
     def fit(self, members: Bools) -> Subsets:
@@ -49,15 +50,19 @@ class LeastSquaresScorer(Scorer):
 
     def detached(self) -> Scorer:
         rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
-        return LeastSquaresScorer(replace(self.candidates, sum_over_rows=rows), self.context)
+        return LeastSquaresScorer(replace(self.candidates, sum_over_rows=rows), self.context, self._robust)
 
     def neighborhood(self, terms: Collection[int]) -> Neighborhood:
-        return LeastSquaresNeighborhood(self.candidates, self.context, terms)
+        return LeastSquaresNeighborhood(self.candidates, self.context, self._robust, terms)
 
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         df, context = larger.rank - smaller.rank, self.context
         ss = max(smaller.deviance - larger.deviance, 0) if df else 0.0
         test = FTest.of(ss, df, larger.deviance, context.n - larger.rank, context.floor)
+        if self._robust and np.isfinite(test.F):
+            around = LeastSquaresNeighborhood(self.candidates, context, self._robust, larger.terms)
+            move = tuple(sorted(larger.terms - smaller.terms))
+            test = test.with_statistic(float(around.wald([move], False, np.array([larger.deviance]))[0]) / df)
         return {"df": df, "F": test.F, "p_value": test.p_value}
 
     def ranks_lost(self, terms: Collection[int], leaving: Sequence[int]) -> Ints:

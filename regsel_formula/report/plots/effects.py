@@ -14,7 +14,7 @@ from regsel_formula.design.evaluate import recode
 from regsel_formula.design.summaries import NumericSummary, Summary
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.errors import ModelError, RegselError, suggest
-from regsel_formula.inference.effects import means
+from regsel_formula.inference.effects import Effects
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import linear_predictor
 from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, name_columns, short
@@ -36,7 +36,7 @@ class _Axis:
     omitted: int = 0
 
     @classmethod
-    def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[float]) -> "_Axis":
+    def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[Level]) -> "_Axis":
         levels = summary.levels
         if levels is None:
             return cls(column, numbers, False)
@@ -49,7 +49,7 @@ class _Axis:
 
     @property
     def names(self) -> list[str]:
-        return [short(level_text(value), 22) if self.is_factor else f"{value:g}" for value in self.values]
+        return [short(level_text(value), 22) if self.is_factor else f"{value:.4g}" for value in self.values]
 
     def places(self, batch: Batch) -> Any:
         """For each row, the position of its level (negative if not shown), or of the nearest number."""
@@ -60,18 +60,21 @@ class _Axis:
 
 
 def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> Iterator[Panel]:
-    summaries = analysis.estimate.encoder.column_summaries
+    table = Effects(analysis.estimate, analysis.percentiles)
+    summaries = {column: table.summary(column) for column in analysis.estimate.encoder.column_variables}
     pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
-    caption = "Fitted means with 95% confidence limits; other numbers at their means, other factors averaged."
+    caption = (
+        "Fitted means with 95% confidence limits; other numbers at their means, other factors as in the data."
+    )
     if analysis.residuals:
         caption += " Each point is a row's residual, added to its line."
     if len(pairs) > _MOST_PANELS:
         caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest t statistics."
     for across, within in pairs[:_MOST_PANELS]:
-        horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, _span(summaries[across]))
+        horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, _span(table, across))
         lines = None
         if within is not None:
-            lines = _Axis.of(within, summaries[within], len(COLORS), _low_middle_high(summaries[within]))
+            lines = _Axis.of(within, summaries[within], len(COLORS), table.default_values(within))
         title = f"Effect of {short(across, 20)}" + ("" if within is None else f", by {short(within, 20)}")
         yield Panel(title, partial(_draw, analysis, horizontal, lines), caption)
 
@@ -120,19 +123,13 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
     return found
 
 
-def _span(summary: Summary) -> Sequence[float]:
-    if not isinstance(summary, NumericSummary):
+def _span(table: Effects, column: str) -> Sequence[float]:
+    """Across the data's range; in a loaded model, which does not know that, from the 5th to the 95th percentile."""
+    if not isinstance(summary := table.summary(column), NumericSummary):
         return ()
-    return list(np.linspace(*summary.span, _POINTS_OF_A_CURVE))
-
-
-def _low_middle_high(summary: Summary) -> Sequence[float]:
-    """The mean and a standard deviation either side, rounded, and kept inside the data."""
-    if not isinstance(summary, NumericSummary):
-        return ()
-    values = summary.mean + summary.sd * np.array([-1, 0, 1])
-    decimals = 1 - int(np.floor(np.log10(summary.sd or 1)))
-    return list(np.unique(values.round(decimals).clip(*summary.span)) + 0.0)
+    inner = summary.few_values or table.percentiles.get(column)
+    low, high = (inner[0], inner[-1]) if inner and np.isnan(summary.low) else summary.span
+    return list(np.linspace(low, high, _POINTS_OF_A_CURVE))
 
 
 def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") -> None:
@@ -141,7 +138,7 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
         dense = np.quantile(x_of, np.linspace(0, 1, _POINTS_OF_A_CURVE), method="nearest")
         across = replace(across, values=list(np.union1d(np.array(across.values, float), dense)))
     at = {axis.column: axis.values for axis in (lines, across) if axis}
-    table = means(analysis.estimate, list(at), at).columns
+    table = Effects(analysis.estimate, {}).means(list(at), at).columns
     estimate, lower, upper = (
         np.reshape(table[name], (-1, len(across.values))) for name in ("estimate", "lower", "upper")
     )
@@ -163,7 +160,7 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
             axes.fill_between(x, lower[line], upper[line], color=color, alpha=0.18, linewidth=0)
             handles += axes.plot(x, estimate[line], color=color, linewidth=1.8, zorder=3)
     if np.isnan(estimate).all():
-        why = "Not estimable:\nthe average over the other factors\nincludes a cell with no data"
+        why = "Not estimable:\nthe data cannot tell this effect\nfrom that of another term"
         axes.text(0.5, 0.5, why, ha="center", va="center", transform=axes.transAxes)
         axes.set_yticks([])
     axes.use_sticky_edges = False  # bars would pin the scale to a lower limit

@@ -1,6 +1,5 @@
 """The coefficients of the groups of `by`, side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +8,6 @@ import numpy as np
 
 from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.report.plots.panel import BLUE, GREY, HEIGHT, Panel, height_for, name_rows, short
-from regsel_formula.tables.model import Level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,26 +16,20 @@ _MOST_PANELS, _MOST_NAMED = 9, 30
 
 
 def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
-    intervals: dict[str, dict[Level, list[float]]] = defaultdict(dict)
-    for level, analysis in grouped.groups.items():
-        estimate = analysis.estimate
-        for at, name in enumerate(estimate.layout.names):
-            intervals[name][level] = [
-                estimate.coef_table[part][at] for part in ("estimate", "lower", "upper")
-            ]
-    count = len(grouped.groups)
-    caption = "Estimates with 95% confidence limits. A group whose model lacks the coefficient has no point."
-    if len(intervals) > _MOST_PANELS:
-        caption += f" These are the first {_MOST_PANELS} of {len(intervals):,} coefficients."
-    for name in list(intervals)[:_MOST_PANELS]:
-        draw = partial(_draw, grouped, name, intervals[name])
+    names, count = list(grouped.margins), len(grouped.groups)
+    caption = "Estimates with 95% confidence limits. A group that cannot estimate one has no point."
+    if len(names) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(names):,} coefficients."
+    for name in names[:_MOST_PANELS]:
+        draw = partial(_draw, grouped, name)
         yield Panel(
             short(name, 40), draw, caption, height=height_for(count) if count <= _MOST_NAMED else HEIGHT
         )
 
 
-def _draw(grouped: GroupedAnalysis, name: str, intervals: dict[Level, list[float]], axes: "Axes") -> None:
-    rows = np.array([intervals.get(level, [np.nan] * 3) for level in grouped.groups])
+def _draw(grouped: GroupedAnalysis, name: str, axes: "Axes") -> None:
+    estimates, margins = np.array(grouped.comparison.columns[name], float), np.array(grouped.margins[name])
+    rows = np.column_stack([estimates, estimates - margins, estimates + margins])
     is_named = len(rows) <= _MOST_NAMED
     estimate, lower, upper = (rows if is_named else rows[np.argsort(rows[:, 0])]).T
     places = np.arange(len(rows))

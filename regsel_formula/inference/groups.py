@@ -1,0 +1,37 @@
+"""A group's coefficients on the reference levels, centers and scales that all the groups share."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.hierarchy import unshiftable
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.fitter import Fit
+
+
+def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, float]]:
+    """Each one's estimate and the margin of its 95% interval; NaN where the group cannot estimate it."""
+    estimate = _recoded(fit, common)
+    covariance, coef = estimate.covariance, estimate.coef
+    margins = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
+    if estimate.rank < len(coef):
+        coef, margins = np.where(estimate.is_estimable, [coef, margins], np.nan)
+    return dict(zip(estimate.layout.names, zip(coef.tolist(), margins.tolist(), strict=True), strict=True))
+
+
+def _recoded(fit: Fit, common: Encoder) -> Estimate:
+    estimate, design = fit.estimate, fit.fitter.design
+    own, layout = estimate.encoder, estimate.layout
+    references = {name: common.layout.levels[name][0] for name in layout.variables if name in layout.levels}
+    if all(layout.levels[name][0] == reference for name, reference in references.items()):
+        moved = {name for name in layout.variables if own.centers.get(name) != common.centers.get(name)}
+        is_scaled_alike = all(own.state[call] == common.state[call] for call in design.schema.state)
+        if is_scaled_alike and not moved:
+            return estimate
+        if is_scaled_alike and not unshiftable(layout, moved):
+            return replace(estimate, encoder=replace(own, state=common.state))
+    # A reference level that the group lacks has a place and no rows, so what depends on it is not estimable.
+    levels = {name: tuple(dict.fromkeys([first, *layout.levels[name]])) for name, first in references.items()}
+    fitter = fit.fitter.on(replace(design, encoder=common).recoded(layout.terms, levels))
+    return fitter.fit(fitter.all_terms).estimate
