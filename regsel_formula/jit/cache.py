@@ -41,12 +41,16 @@ class CheckedCache:
         return self._checksum_file.exists() and self._checksum_file.read_bytes() == self._checksum()
 
     def clear(self) -> None:
-        self._dispatcher.recompile()  # nothing is compiled yet, so this only empties numba's index
+        for file in self._files():
+            file.unlink(missing_ok=True)
+        self._dispatcher.recompile()  # empties numba's index, whatever its name; nothing is compiled yet
 
     def record_checksum(self) -> None:
         if not self.is_intact():
             self._checksum_file.write_bytes(self._checksum())
 
+    def _files(self) -> list[Path]:
+        return sorted(self._checksum_file.parent.glob(self._pattern))
+
     def _checksum(self) -> bytes:
-        files = sorted(self._checksum_file.parent.glob(self._pattern))
-        return hashlib.sha256(b"".join([self._sources, *map(Path.read_bytes, files)])).digest()
+        return hashlib.sha256(b"".join([self._sources, *map(Path.read_bytes, self._files())])).digest()

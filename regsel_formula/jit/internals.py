@@ -1,6 +1,6 @@
 """The shortcuts that reach into numba's compiler. `compiling.py` does without them where they fail.
 
-Together they cut the time to compile the exact search to about a quarter.
+Together they cut the time to compile the exact search to about a seventh.
 """
 
 # mypy: disable-error-code="no-untyped-call, import-untyped, override, untyped-decorator"

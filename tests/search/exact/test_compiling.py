@@ -128,8 +128,11 @@ def test_the_next_route_serves_when_numbas_internals_change(run, change, n_route
     assert run("piped", change) == (2 * PRODUCT, n_routes, "")
 
 
-def test_the_kernel_finds_the_optimum_without_the_compilers_internals(tmp_path):
-    """By the second route, unoptimized. The last differs only in counting references, and takes minutes."""
+def test_the_kernel_finds_the_optimum_without_the_compilers_internals(cache):
+    """By the second route, which takes a minute to compile, so pytest's cache keeps it.
+
+    The last route differs only in counting references.
+    """
     script = """
 from regsel_formula.jit import compiling
 from regsel_formula.search import exact
@@ -140,7 +143,11 @@ exact._is_small = lambda *_: False
 check(range(8000, 8040), ["best", "subsets"], fewest_terms=5, most_terms=9)
 """
     folders = [str(Path(regsel_formula.__file__).parents[1]), str(Path(__file__).parents[2])]
-    env = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(folders)}
+    env = {
+        "NUMBA_CACHE_DIR": str(cache.mkdir("kernel")),
+        "NUMBA_OPT": "0",
+        "PYTHONPATH": os.pathsep.join(folders),
+    }
 
     done = subprocess.run(
         [sys.executable, "-c", script], env=os.environ | env, capture_output=True, text=True

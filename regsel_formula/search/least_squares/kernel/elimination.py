@@ -102,7 +102,7 @@ def eliminate(system: Elimination, step: int, column: int) -> float:
     return float(entry * entry * inverse)
 
 
-class NullSpace(NamedTuple):
+class NullVectors(NamedTuple):
     """The ways in which the backward system's coefficients can change while its fit does not.
 
     Attributes:
@@ -117,15 +117,15 @@ class NullSpace(NamedTuple):
     largest: Floats
 
 
-def new_null_space(null: Floats, n_steps: int) -> NullSpace:
+def new_null_vectors(null: Floats, n_steps: int) -> NullVectors:
     nullity, width = null.shape
     vectors, largest = aligned(nullity + 1, nullity, width), aligned(nullity + 1, width)
     vectors[nullity, :, :width], largest[nullity, :width] = null, np.abs(null).max(axis=0, initial=0)
-    return NullSpace(np.full(n_steps, nullity), vectors, largest)
+    return NullVectors(np.full(n_steps, nullity), vectors, largest)
 
 
 @inlined
-def drop_column(backward: Elimination, null: NullSpace, step: int, column: int) -> int:
+def drop_column(backward: Elimination, null: NullVectors, step: int, column: int) -> int:
     """Drop a column from this step's model. Returns the step that holds the result."""
     cost, nullity = eliminate(backward, step, column), null.nullity[step]
     if null.largest[nullity, column]:
@@ -137,7 +137,7 @@ def drop_column(backward: Elimination, null: NullSpace, step: int, column: int) 
 
 
 @compiled
-def _restore_fit(backward: Elimination, null: NullSpace, step: int, column: int) -> None:
+def _restore_fit(backward: Elimination, null: NullVectors, step: int, column: int) -> None:
     """Once an aliased column is eliminated, take a second step in which its aliases make up for it.
 
     The coefficients move along the null vector with the largest entry for the column, until the column's

@@ -11,9 +11,9 @@ from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.least_squares.gram_schmidt import GramSchmidt, new_gram_schmidt
 from regsel_formula.search.least_squares.kernel.elimination import (
     Elimination,
-    NullSpace,
+    NullVectors,
     new_elimination,
-    new_null_space,
+    new_null_vectors,
 )
 from regsel_formula.search.least_squares.kernel.leverage import (
     HeldOutGroups,
@@ -128,7 +128,7 @@ class Worker(NamedTuple):
     thresholds: Thresholds
     signal: Ints
     backward: Elimination
-    null: NullSpace
+    null: NullVectors
     forward: Elimination
     leverage: LeverageBound
     qr: GramSchmidt
@@ -181,7 +181,7 @@ def new_worker(
         thresholds,
         signal,
         new_elimination(relaxation.backward, backward_steps, is_halved=False),
-        new_null_space(relaxation.null, backward_steps),
+        new_null_vectors(relaxation.null, backward_steps),
         new_elimination(relaxation.forward, most_columns + 1, is_halved=True),
         new_leverage_bound(groups),
         new_gram_schmidt(terms.matrix, most_columns),
