@@ -38,9 +38,8 @@ _routes = [_Route(_uncounted_jit, _uncounted_jit), _Route(_public_jit, _public_j
 with contextlib.suppress(Exception):  # a numba with other internals may fail in any way
     from regsel_formula.jit import internals
 
-    _routes.insert(
-        0, _Route(_uncounted_jit, internals.link_only(_uncounted_jit), internals.by_reference_type)
-    )
+    _link_only_jit = internals.link_only(_uncounted_jit)
+    _routes.insert(0, _Route(_uncounted_jit, _link_only_jit, internals.by_reference_type))
 _route_lock = Lock()
 
 

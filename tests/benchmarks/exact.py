@@ -34,7 +34,7 @@ def correlated(p, shape, strength, seed, n=1000):
     i, j = np.indices((p, p))
     loadings = rng.standard_normal((p, 5))
     correlation = {
-        "chain": strength ** abs(i - j),
+        "ar1": strength ** abs(i - j),
         "equal": strength + (1 - strength) * (i == j),
         "blocks": strength * (i // 10 == j // 10) + (1 - strength) * (i == j),
         "latent": strength * loadings @ loadings.T / 5 + (1 - strength) * (i == j),
@@ -46,7 +46,7 @@ def correlated(p, shape, strength, seed, n=1000):
 
 def with_factors(n_numeric, n_factors, seed, n=1000):
     """Factors of 3 to 8 levels, each related to a numeric column. Every third one matters."""
-    data, rng = correlated(n_numeric, "chain", 0.5, seed, n), np.random.default_rng(seed)
+    data, rng = correlated(n_numeric, "ar1", 0.5, seed, n), np.random.default_rng(seed)
     for f in range(n_factors):
         levels = rng.integers(3, 9)
         codes = pd.qcut(data.iloc[:, f % n_numeric] + 2 * rng.standard_normal(n), levels, labels=False)
@@ -56,7 +56,7 @@ def with_factors(n_numeric, n_factors, seed, n=1000):
 
 
 def curved(q, seed, n=500):
-    data = correlated(q, "chain", 0.5, seed, n)
+    data = correlated(q, "ar1", 0.5, seed, n)
     return data.assign(y=data.eval("y + 0.3 * (x0 + x1 + x0 * x1) + 0.2 * x2**2 + 0.15 * x3 * x5"))
 
 
@@ -116,8 +116,8 @@ def beside_peers(cases, peers=("lmSubsets",)):
 
 def hard():
     cases = [
-        ("60 columns, neighbours correlated 0.8", "subsets", correlated(60, "chain", 0.8, 1)),
-        ("80 columns, neighbours correlated 0.35", "AIC", correlated(80, "chain", 0.35, 1)),
+        ("60 columns, neighbours correlated 0.8", "subsets", correlated(60, "ar1", 0.8, 1)),
+        ("80 columns, neighbours correlated 0.35", "AIC", correlated(80, "ar1", 0.35, 1)),
     ]
     for width, goal in (45, "subsets"), (55, "BIC"), (55, "AIC"), (55, "subsets"), (64, "BIC"):
         cases.append((f"diabetes, {width} second-order columns", goal, multiplied_out(diabetes(), width)))
@@ -126,8 +126,8 @@ def hard():
 
 def simulated():
     cases = [
-        ("60 columns, neighbours correlated 0.8", "subsets", correlated(60, "chain", 0.8, 11)),
-        ("80 columns, neighbours correlated 0.35", "AIC", correlated(80, "chain", 0.35, 12)),
+        ("60 columns, neighbours correlated 0.8", "subsets", correlated(60, "ar1", 0.8, 11)),
+        ("80 columns, neighbours correlated 0.35", "AIC", correlated(80, "ar1", 0.35, 12)),
         ("60 columns, all correlated 0.7", "subsets", correlated(60, "equal", 0.7, 13)),
         ("80 columns in correlated blocks", "AIC", correlated(80, "blocks", 0.8, 14)),
         ("90 columns with five latent factors", "BIC", correlated(90, "latent", 0.8, 15)),
@@ -140,8 +140,8 @@ def simulated():
 def moderate():
     """Sizes that leaps can finish too."""
     cases = [
-        ("30 columns, neighbours correlated 0.8", "subsets", correlated(30, "chain", 0.8, 1)),
-        ("40 columns, neighbours correlated 0.8", "subsets", correlated(40, "chain", 0.8, 1)),
+        ("30 columns, neighbours correlated 0.8", "subsets", correlated(30, "ar1", 0.8, 1)),
+        ("40 columns, neighbours correlated 0.8", "subsets", correlated(40, "ar1", 0.8, 1)),
         ("diabetes, 40 second-order columns", "subsets", multiplied_out(diabetes(), 40)),
     ]
     return beside_peers(cases, PEERS)
@@ -155,17 +155,15 @@ def terms():
     for select in "BIC, method=best", "AIC, method=best", "BIC, method=subsets":
         yield proven_row(f"20 numeric + 10 categorical, {select}", f"y ~ . | select({select})", mixed)
     for p in 100, 150:
-        data = correlated(p, "chain", 0.35, 2)
+        data = correlated(p, "ar1", 0.35, 2)
         yield proven_row(f"{p} columns, BIC", "y ~ . | select(BIC, method=best)", data)
     for p in 10, 30:
-        yield proven_row(
-            f"{p} columns, `select()`", "y ~ . | select()", correlated(p, "chain", 0.5, 3, n=200)
-        )
+        yield proven_row(f"{p} columns, `select()`", "y ~ . | select()", correlated(p, "ar1", 0.5, 3, n=200))
 
 
 def listing():
     """The peer fits a random thousand of the models, with AIC and BIC but without PRESS."""
-    data = correlated(20, "chain", 0.5, 4, n=500)
+    data = correlated(20, "ar1", 0.5, 4, n=500)
     x, y = sm.add_constant(data.to_numpy()[:, :-1]), data.y.to_numpy()
     masks = np.random.default_rng(0).random((1000, 21)) < np.append(1, np.full(20, 0.5))
     theirs = best_time(lambda: [(fit.aic, fit.bic) for fit in (sm.OLS(y, x[:, m]).fit() for m in masks)])
@@ -179,7 +177,7 @@ def prediction():
     for criterion in "PRESS", "CV":
         formula = f"y ~ . | select({criterion}, method=best)"
         for p in 20, 30, 40:
-            yield proven_row(f"{p} columns, {criterion}", formula, correlated(p, "chain", 0.5, 5, n=500))
+            yield proven_row(f"{p} columns, {criterion}", formula, correlated(p, "ar1", 0.5, 5, n=500))
         yield proven_row(f"20 numeric + 10 categorical, {criterion}", formula, with_factors(20, 10, 1))
 
 
@@ -197,8 +195,8 @@ def reach():
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (hard, simulated, moderate, terms, listing, prediction, reach)}
-    rs.fit("y ~ . | select(PRESS, method=all)", correlated(15, "chain", 0.5, 0))  # loads the compiled code
-    rs.fit("y ~ . | select()", correlated(30, "chain", 0.5, 0))
+    rs.fit("y ~ . | select(PRESS, method=all)", correlated(15, "ar1", 0.5, 0))  # loads the compiled code
+    rs.fit("y ~ . | select()", correlated(30, "ar1", 0.5, 0))
     for name in sys.argv[1:] or parts:
         print(f"\n{name}\n", flush=True)
         print_table(list(parts[name]()))

@@ -142,9 +142,8 @@ class _TreeSearch:
                 self.workers[i] = worker._replace(found=new_found_models(2 * len(sse), self.problem.n_terms))
         self.offer(Subsets.join(models))
         untouched = self.tasks[self.next_task[0] :]
-        self.tasks = np.concatenate(
-            [untouched, *unfinished] if is_breadth_first else [*unfinished, untouched]
-        )
+        queue = [untouched, *unfinished] if is_breadth_first else [*unfinished, untouched]
+        self.tasks = np.concatenate(queue)
         return n_nodes
 
     def _note(self) -> str:

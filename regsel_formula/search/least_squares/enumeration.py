@@ -19,10 +19,10 @@ _BATCH_CELLS = 2**17
 
 
 class _PartialModels(NamedTuple):
-    """Partial models. `members` already holds the later terms that are kept or needed.
+    """Models whose first terms are decided. `members` also holds the later terms that are kept or needed.
 
     Attributes:
-        rest: (models, columns to come and the response, rows).
+        rest: (models, columns, rows): the residuals of the undecided columns, and of the response.
     """
 
     members: Bools

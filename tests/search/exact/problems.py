@@ -201,7 +201,7 @@ def _fit(case, terms, x, y):
     return Answer(terms, len(kept), residuals @ residuals, score, blur)
 
 
-def is_idle(answer, answers):
+def has_redundant_term(answer, answers):
     """Whether the model less one term is admissible too, and of the same rank."""
     smaller = (answers.get(tuple(t for t in answer.terms if t != term)) for term in answer.terms)
     return any(other and other.rank >= answer.rank for other in smaller)
@@ -218,7 +218,7 @@ def in_order(problem, answers, count):
     ordered = []
     while left and len(ordered) < count:
         least = min(loss for loss, _, _ in left)
-        ordered += sorted((a for _, hope, a in left if hope <= least), key=lambda a: (a.rank, a.terms))
+        ordered += sorted((a for _, low, a in left if low <= least), key=lambda a: (a.rank, a.terms))
         left = [entry for entry in left if entry[1] > least]
     return ordered[:count]
 
@@ -245,7 +245,7 @@ def assert_agrees(case, ranking, method, answers):
         assert rank == answer.rank
         assert abs(np.sqrt(sse) - np.sqrt(answer.sse)) <= 10 * answer.blur
         assert score == answer.score or abs(np.sqrt(score) - np.sqrt(answer.score)) <= 100 * answer.blur
-    lean = [answer for answer in answers.values() if not is_idle(answer, answers)]
+    lean = [answer for answer in answers.values() if not has_redundant_term(answer, answers)]
     assert_same_order(problem, [got[ranking.winner]], in_order(problem, lean, 1), answers)
     if method == "all":
         assert sorted(got) == sorted(answers)

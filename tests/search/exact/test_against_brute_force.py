@@ -79,7 +79,7 @@ class FittedOnDemand(dict):
 
 @pytest.mark.parametrize("method", ["best", "subsets"])
 def test_no_bound_cuts_off_a_model_that_enumeration_finds(monkeypatch, method):
-    """With enough terms for the joint bound and the scan of pairs to do most of the work."""
+    """With enough terms for the perspective bound and the scan of pairs to do most of the work."""
     for seed in range(6000, 6100):
         case = random_case(seed, fewest_terms=13, most_terms=16, criteria=["AIC", "BIC", "Cp", "EBIC", "SSE"])
         found = []

@@ -92,9 +92,8 @@ def _add_fixed(worker: Worker, n_fixed: int) -> int:
         term, step = branch.fixed[counters.n_added], branch.forward_step[counters.n_added]
         for column in range(terms.start[term], terms.start[term + 1]):
             has_pivot = forward.sse[step] > -np.inf and forward.diagonal[step, column] > ZERO_PIVOT
-            forward.sse[step + 1] = forward.sse[step] - (
-                eliminate(forward, step, column) if has_pivot else np.inf
-            )
+            explained = eliminate(forward, step, column) if has_pivot else np.inf
+            forward.sse[step + 1] = forward.sse[step] - explained
             step += 1
         counters.n_added += 1
         branch.forward_step[counters.n_added] = step
@@ -138,7 +137,7 @@ def check_model(worker: Worker, n_fixed: int, extra: int, another: int) -> None:
         elif (extra >= 0 and terms.needed_by[term, extra]) or (
             another >= 0 and terms.needed_by[term, another]
         ):
-            return
+            return  # it breaks the hierarchy
     fit_requested(qr, count)
     counters.effort += 10 * count * count
     sse, rank = dot(qr.residual, count, qr.residual, count, 0, qr.n_fitted), qr.rank[count]

@@ -45,9 +45,8 @@ def prune_by_perspective(worker: Worker, depth: int) -> None:
         if not 0 < penalty < np.inf:
             continue
         if not penalty_of_x / _PENALTY_RANGE < penalty < penalty_of_x * _PENALTY_RANGE:
-            while (
-                is_stale
-            ):  # a good majorant needs a good x, and x needs a majorant: so the first takes two turns
+            # A good majorant needs a good x, and x needs a majorant. So a task's first one takes two turns.
+            while is_stale:
                 if node.majorant_depth >= 0:
                     _set_contributions(worker, depth, penalty)
                     is_stale = False

@@ -146,9 +146,8 @@ def new_thresholds(problem: Problem, terms: TermColumns, margin: RoundingMargin,
     if np.array_equal(terms.least_rank, terms.widths):
         is_attained &= _attainable_ranks(problem, terms.widths, n_ranks)
 
-    if np.array_equal(
-        terms.dim, terms.least_rank
-    ):  # the dimension is then no number of terms, but a least rank
+    # Those are also the ranks of each dimension, unless a dimension is a least rank and not a number of terms.
+    if np.array_equal(terms.dim, terms.least_rank):
         least = np.arange(min(terms.max_rank, _largest(terms.dim, terms.max_size).sum()) + 1)
         most = least + _largest(np.maximum(terms.widths - terms.least_rank, 0), terms.max_size).sum()
     return Thresholds(

@@ -86,23 +86,16 @@ def _must_return(worker: Worker) -> bool:
 @inlined
 def _open_node(worker: Worker, depth: int) -> None:
     """For each open dimension, check the models that need no branching, and find the children that remain."""
-    terms, branch, thresholds, counters = (
-        worker.terms,
-        worker.branch,
-        worker.thresholds.sse,
-        worker.counters[0],
-    )
-    node = branch.nodes[depth]
+    terms, branch, thresholds = worker.terms, worker.branch, worker.thresholds.sse
+    node, counters = branch.nodes[depth], worker.counters[0]
     counters.n_nodes += 1
     counters.effort += 100 + 5 * node.n_free
     sort_free_terms(worker, depth)
     # The SSE, a bound on the error, and the dimension of the node's largest model.
     sse = worker.backward.sse[node.step]
     error = _raise_costs_by_leverage(worker, depth) if has_leverage_bound(worker) else sse
-    whole_dim, spare_terms = (
-        node.fixed_dim + branch.added_dim[depth, node.n_free],
-        terms.max_size - node.n_fixed,
-    )
+    whole_dim = node.fixed_dim + branch.added_dim[depth, node.n_free]
+    spare_terms = terms.max_size - node.n_fixed
     last_admissible = min(_last_child_without_redundancy(worker, depth), spare_terms)
     simple_from = 0 if terms.are_all_simple else node.n_free  # the free terms from here on are all simple
     while simple_from and terms.is_simple[branch.free[depth, simple_from - 1]]:
@@ -199,9 +192,8 @@ def _set_up_next_child(worker: Worker, depth: int) -> bool:
         bound = worker.backward.sse[node.step] + branch.cost[depth, i]
         lowest, highest = len(thresholds), -1
         for dim in range(node.lowest_dim, node.highest_dim + 1):
-            is_open = (
-                (branch.first[depth, dim] <= i) & (i <= branch.last[depth, dim]) & (bound < thresholds[dim])
-            )
+            is_in_range = (branch.first[depth, dim] <= i) & (i <= branch.last[depth, dim])
+            is_open = is_in_range & (bound < thresholds[dim])
             branch.last[depth + 1, dim] = is_open - 1
             lowest, highest = min(lowest, dim if is_open else lowest), dim if is_open else highest
         if highest < 0:
@@ -246,11 +238,8 @@ def _read_task(worker: Worker, task: Tasks) -> None:
             node.n_free += 1
         else:
             node.step = _drop_term(worker, node.step, term)
-    node.lowest_dim, node.highest_dim, node.majorant_depth = (
-        node.fixed_dim,
-        len(worker.thresholds.sse) - 1,
-        -1,
-    )
+    node.lowest_dim, node.highest_dim = node.fixed_dim, len(worker.thresholds.sse) - 1
+    node.majorant_depth = -1
     for dim in range(node.lowest_dim, node.highest_dim + 1):
         branch.last[0, dim] = task[n_terms + dim] - 1
 
@@ -263,9 +252,8 @@ def _write_task(worker: Worker, depth: int) -> None:
     counters.n_unfinished += 1
     _write_status(worker, depth, task)
     for dim in range(len(worker.thresholds.sse)):
-        task[n_terms + dim] = (
-            node.lowest_dim <= dim <= node.highest_dim and worker.branch.last[depth, dim] >= 0
-        )
+        is_in_range = node.lowest_dim <= dim <= node.highest_dim
+        task[n_terms + dim] = is_in_range and worker.branch.last[depth, dim] >= 0
 
 
 @inlined
