@@ -12,8 +12,7 @@ import numpy as np
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula
-from regsel_formula.design.hierarchy import automatic_centering, powered_variables, unshiftable
-from regsel_formula.design.layout import Codings
+from regsel_formula.design.layout import Codings, Layout
 from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.roles import undecided
@@ -78,15 +77,15 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         term for term, tentative in expansion.terms.items() if _is_wanted(term, tentative, formula, numeric)
     ]
     layout = build_layout(terms, expansion.intercept, formula.variables, levels)
-    centers = _centers(formula, terms, numeric)
-    in_products = powered_variables(terms) | {
-        name: None for term in terms if len(term) > 1 for name, _ in term.powers if name in numeric
+    centers = _centers(formula, layout, numeric)
+    in_products = {name for term in terms if len(term) > 1 for name, _ in term.powers} | layout.powered.keys()
+    for_accuracy = {
+        name: s.mean for name, s in numeric.items() if name in in_products and name in layout.shiftable
     }
-    fixed = unshiftable(layout, in_products) if in_products else set()
     encoder = Encoder(
         layout=layout,
         state=with_centers(schema.state, centers),
-        working_centers=centers | {name: numeric[name].mean for name in in_products if name not in fixed},
+        working_centers=centers | for_accuracy,
         response=formula.response,
         offsets=expansion.offsets,
         weight=formula.weight,
@@ -131,14 +130,14 @@ def _some_numbers(column: str, batch: Batch) -> set[Any]:
 
 
 def _centers(
-    formula: ResolvedFormula, terms: Sequence[Term], numeric: Mapping[str, NumericSummary]
+    formula: ResolvedFormula, layout: Layout, numeric: Mapping[str, NumericSummary]
 ) -> dict[str, float]:
-    automatic, _ = automatic_centering(terms, formula.expansion.intercept)
+    automatic = [name for name, lacking in layout.powered.items() if lacking is None]
     centers = {name: numeric[name].mean for name in (numeric if formula.centers_all else automatic)}
     for name, (node, value) in formula.centers.items():
         if name not in numeric:
             raise node.error(f"{name} is categorical, so it has no center.", "Remove it here.")
-        if value and log10(abs(value)) * max(dict(term.powers).get(name, 0) for term in terms) > 100:
+        if value and log10(abs(value)) * max(dict(term.powers).get(name, 0) for term in layout.terms) > 100:
             cause = f"Powers of {name} about this center are too large for a float."
             raise node.error(cause, "Choose one nearer the data.")
         centers[name] = numeric[name].mean if value is None else value

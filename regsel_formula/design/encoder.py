@@ -12,7 +12,6 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.design.cells import CrossTables, is_discrete
 from regsel_formula.design.evaluate import Evaluator, Orders, recode
 from regsel_formula.design.formula import column_variables
-from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.request import KnownLevels, merged_levels
 from regsel_formula.design.summaries import FactorSummary, Summary
@@ -72,13 +71,12 @@ class Encoder:
 
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
         """For some of the terms, with the columns that they have here."""
-        layout = self.layout if len(terms) == len(self.layout.terms) else self.layout.only(terms)
-        return self.with_layout(layout, keep_working_centers)
+        return self.with_layout(self.layout.only(terms), keep_working_centers)
 
     def with_layout(self, layout: Layout, keep_working_centers: bool = True) -> "Encoder":
         """For other terms, levels or codings. Without the working centers, any term can then be deleted."""
-        lost = unshiftable(layout, self.working_centers) if keep_working_centers else self.working_centers
-        centers = self.centers | {name: at for name, at in self.working_centers.items() if name not in lost}
+        kept = self.working_centers.items() if keep_working_centers else ()
+        centers = self.centers | {name: at for name, at in kept if layout.can_shift([name])}
         if layout is self.layout and centers == self.working_centers:
             return self
         return replace(self, layout=layout, working_centers=centers)

@@ -1,12 +1,12 @@
 """How terms relate: their degree, which contains which, and which needs which."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from math import prod
 
-from regsel_formula.design.layout import Layout, margins
-from regsel_formula.language.terms import INTERCEPT, Term
+from regsel_formula.design.layout import margins
+from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable
 
 
@@ -69,34 +69,3 @@ def needs(
         for number in pending:
             closed[number] = wider[number]
     return tuple(closed)
-
-
-def powered_variables(terms: Sequence[Term]) -> dict[str, None]:
-    return {name: None for term in terms for name, power in term.powers if power > 1}
-
-
-def automatic_centering(terms: Sequence[Term], intercept: bool) -> tuple[list[str], dict[str, Term]]:
-    """The variables with powers that are centered unasked; and the others, each with a lower term that it lacks.
-
-    Without all its lower terms, centering a variable would change the fitted values.
-    """
-    if not (powered := powered_variables(terms)):
-        return [], {}
-    present = {*terms, *[INTERCEPT] * intercept}
-    lowered = (
-        (name, term.lowered(name)) for term in reversed(terms) for name, _ in term.powers if name in powered
-    )
-    lacking = {name: lower for name, lower in lowered if lower not in present}
-    return [name for name in powered if name not in lacking], lacking
-
-
-def unshiftable(layout: Layout, names: Container[str]) -> set[str]:
-    """Of the named variables, those whose shift would change what some term adds to the terms before it."""
-    spanned = {INTERCEPT} if layout.intercept else set()
-    stuck: set[str] = set()
-    for term in layout.terms:
-        stuck.update(name for name, _ in term.powers if name in names and term.lowered(name) not in spanned)
-        spanned.add(term)
-        if all(name in layout.levels for name, _ in term.powers):
-            spanned.add(INTERCEPT)
-    return stuck

@@ -1,8 +1,8 @@
 """Where a ModelSpec's columns lie in a block of the design matrix, and how they are written there."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import accumulate, combinations, pairwise, product
 from math import prod
 from typing import Any
@@ -82,17 +82,9 @@ class Layout:
                 self.products.append(Product(number, numeric, dummies, self.width))
                 self.width += self.products[-1].width
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Layout) and (self.terms, self.levels) == (other.terms, other.levels)
-        )
-
     def only(self, terms: Sequence[int]) -> "Layout":
         """These terms, in order, with the columns that they have here."""
-        rows = self.spec.structure
-        kept = [*rows[: self.intercept], *(rows[term + self.intercept] for term in terms)]
-        formula = SimpleFormula([row.term for row in kept], _ordering="none")
-        return Layout(self.spec.update(formula=formula, structure=kept))
+        return self if len(terms) == len(self.terms) else _subset(self, tuple(terms))
 
     @property
     def first(self) -> int:
@@ -116,8 +108,9 @@ class Layout:
         return tuple(columns[start:stop] for start, stop in pairwise(edges))
 
     @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for term in self.terms for name, _ in term.powers))
+    def variables(self) -> dict[str, None]:
+        """An ordered set."""
+        return dict.fromkeys(name for term in self.terms for name, _ in term.powers)
 
     @property
     def codings(self) -> Codings:
@@ -125,6 +118,32 @@ class Layout:
         for columns in self.products:
             codings[columns.term].append([(name, bool(levels.start)) for name, levels in columns.dummies])
         return codings
+
+    @cached_property
+    def powered(self) -> dict[str, Term | None]:
+        """The variables that have powers, each with a lower term that it lacks, if any.
+
+        Only those that lack none are centered unasked: otherwise centering would change the fitted values.
+        """
+        powered: dict[str, Term | None] = {
+            v: None for term in self.terms for v, power in term.powers if power > 1
+        }
+        present = {*self.terms, *[INTERCEPT] * self.intercept}
+        lowered = (
+            (v, term.lowered(v)) for term in reversed(self.terms) for v, _ in term.powers if v in powered
+        )
+        return powered | {name: lower for name, lower in lowered if lower not in present}
+
+    @cached_property
+    def shiftable(self) -> frozenset[str]:
+        """The variables whose center can move without changing what any term adds to the terms before it."""
+        spanned, stuck = {INTERCEPT} if self.intercept else set(), set(self.levels)
+        for term in self.terms:
+            stuck.update(name for name, _ in term.powers if term.lowered(name) not in spanned)
+            spanned.add(term)
+            if all(name in self.levels for name, _ in term.powers):
+                spanned.add(INTERCEPT)
+        return frozenset(self.variables) - stuck
 
     @cached_property
     def borrowers(self) -> list[int]:
@@ -143,6 +162,9 @@ class Layout:
     def positions(self) -> dict[str, dict[str, int]]:
         """Of each factor's levels."""
         return {name: {text: i for i, text in enumerate(texts)} for name, texts in self.levels.items()}
+
+    def can_shift(self, names: Iterable[str]) -> bool:
+        return all(name in self.shiftable or name not in self.variables for name in names)
 
     def lacks_level(self, values: Mapping[str, Any]) -> Any:
         """Which rows have a missing or unseen level; plain False if there is no factor."""
@@ -172,6 +194,14 @@ class Layout:
                 out[:, columns.start] = parts[0]
             else:
                 np.multiply(prod(parts[1:-1], start=parts[0]), parts[-1], out=out[:, columns.start])
+
+
+@lru_cache(maxsize=64)  # folds and groups often choose the same terms
+def _subset(layout: Layout, terms: tuple[int, ...]) -> Layout:
+    rows = layout.spec.structure
+    kept = [*rows[: layout.intercept], *(rows[term + layout.intercept] for term in terms)]
+    formula = SimpleFormula([row.term for row in kept], _ordering="none")
+    return Layout(layout.spec.update(formula=formula, structure=kept))
 
 
 def _scatter(out: Floats, columns: Product, codes: Mapping[str, Ints], parts: list[Floats]) -> None:

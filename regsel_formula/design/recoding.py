@@ -1,7 +1,8 @@
 """The same surface in other columns: moved centers, multiplied-out powers, sum-to-zero dummies."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import lru_cache
 from itertools import combinations, product
 from math import comb, prod
 
@@ -24,13 +25,21 @@ def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floa
     gaps = _gaps(old, new)
     if not gaps:
         return matrix
-    span, moved = _Span(layout), np.array(matrix, order="F")
-    for part, column, cell, numeric, factor in _lower_parts(layout, gaps):
+    moved = np.array(matrix, order="F")
+    for column, source, weight, exponents in _expansion(layout, frozenset(gaps)):
+        moved[:, column] += (weight * prod([gaps[name] ** k for name, k in exponents])) * matrix[:, source]
+    return moved
+
+
+@lru_cache(maxsize=16)  # every fold and group moves the same variables
+def _expansion(layout: Layout, names: frozenset[str]) -> list[tuple[int, int, float, Powers]]:
+    """Shifting these variables adds to a column another one, times a weight and some powers of the shifts."""
+    span, steps = _Span(layout), []
+    for part, column, cell, numeric, ways, exponents in _lower_parts(layout, names):
         combination = span.combination(numeric, cell)
         assert combination is not None, part
-        for source, weight in combination.items():
-            moved[:, column] += (factor * weight) * matrix[:, source]
-    return moved
+        steps += [(column, source, ways * weight, exponents) for source, weight in combination.items()]
+    return steps
 
 
 def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, float]:
@@ -38,9 +47,10 @@ def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, fl
     span, first = _Span(layout), layout.first
     raw = dict(zip(layout.names, coef.tolist(), strict=True))
     lacking: dict[tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]], str] = {}
-    for part, column, cell, numeric, factor in _lower_parts(layout, _gaps({}, centers)):
+    for part, column, cell, numeric, ways, exponents in _lower_parts(layout, centers):
         if np.isnan(coef[column - first]):
             continue
+        factor = ways * prod((-centers[name]) ** k for name, k in exponents)
         if (combination := span.combination(numeric, cell)) is None:
             name = lacking.setdefault(
                 (frozenset(numeric), frozenset(cell)), _name(layout, part, numeric, column)
@@ -81,20 +91,22 @@ def _gaps(old: Centers, new: Centers) -> dict[str, float]:
     return {name: gap for name, gap in gaps.items() if gap}
 
 
-def _lower_parts(layout: Layout, gaps: Centers) -> Iterator[tuple[Product, int, Cell, Powers, float]]:
-    """The binomial expansion of each column in (x + gap), less the column itself."""
-    for part in layout.products:
-        if not any(name in gaps for name, _ in part.numeric):
-            continue
-        choices = [range(power + 1) if name in gaps else [power] for name, power in part.numeric]
+def _lower_parts(
+    layout: Layout, names: Container[str]
+) -> Iterator[tuple[Product, int, Cell, Powers, int, Powers]]:
+    """The binomial expansion of each column in (x + shift), less the column itself.
+
+    Each summand has its powers of the variables, its binomial coefficient, and its powers of the shifts.
+    """
+    for part in (part for part in layout.products if any(name in names for name, _ in part.numeric)):
+        choices = [range(power + 1) if name in names else [power] for name, power in part.numeric]
         for lower in list(product(*choices))[:-1]:
             pairs = list(zip(part.numeric, lower, strict=True))
             numeric = tuple((name, k) for (name, _), k in pairs if k)
-            factor = prod(
-                comb(power, k) * gaps[name] ** (power - k) for (name, power), k in pairs if k < power
-            )
+            exponents = tuple((name, power - k) for (name, power), k in pairs if k < power)
+            ways = prod(comb(power, k) for (_, power), k in pairs)
             for column, cell in enumerate(part.cells(), part.start):
-                yield part, column, cell, numeric, factor
+                yield part, column, cell, numeric, ways, exponents
 
 
 class _Span:

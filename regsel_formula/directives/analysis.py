@@ -69,11 +69,11 @@ class Analysis:
     warnings: Sequence[str]
     residuals: Residuals | None = None
     full: Predictor | None = None
-    saved_percentiles: Percentiles = field(default_factory=dict)
+    saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def percentiles(self) -> Percentiles:
-        return self.residuals.percentiles if self.residuals else self.saved_percentiles
+        return self.residuals.percentiles if self.residuals else self.saved_percentiles.get
 
     @property
     def terms(self) -> list[str]:

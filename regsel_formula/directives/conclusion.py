@@ -7,7 +7,6 @@ from unicodedata import normalize
 
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.hierarchy import automatic_centering
 from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.study import Study
@@ -62,7 +61,7 @@ def _write_formula(estimate: Estimate, design: Design) -> str:
 
 def _center_arguments(encoder: Encoder, design: Design) -> Iterator[str]:
     """Whatever the final terms' automatic centering would not do by itself."""
-    automatic, _ = automatic_centering(encoder.layout.terms, encoder.layout.intercept)
+    automatic = {name for name, lacking in encoder.layout.powered.items() if lacking is None}
     for name in (name for name in encoder.layout.variables if name in automatic or name in encoder.centers):
         summary, center = design.schema.summaries[name], encoder.centers.get(name, 0)
         text = encoder.variables[name].text
@@ -82,8 +81,8 @@ def _left_out(design: Design) -> Iterator[str]:
 
 def _uncentered(design: Design) -> Iterator[str]:
     encoder = design.encoder
-    for name, lower in automatic_centering(encoder.layout.terms, encoder.layout.intercept)[1].items():
-        if name not in encoder.centers and name not in design.frame.formula.centers:
+    for name, lower in encoder.layout.powered.items():
+        if lower is not None and name not in encoder.centers and name not in design.frame.formula.centers:
             yield f"{name} is not centered: without {lower.name or 'an intercept'}, a model can depend on the center."
 
 

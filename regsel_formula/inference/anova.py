@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regsel_formula.design.hierarchy import lower_terms, unshiftable
+from regsel_formula.design.hierarchy import lower_terms
 from regsel_formula.design.recoding import recenter, sum_to_zero
 from regsel_formula.inference.wald import effects_with_errors, test_columns, test_effects
 from regsel_formula.linalg.arrays import concatenate
@@ -50,10 +50,9 @@ def _adjusted(estimate: Estimate, type: int) -> list[FTest]:
     effects = effects_with_errors(estimate)
     numbers = {name: encoder.summaries[name].levels for name in layout.variables if name not in layout.levels}
     binary = {
-        name: float(np.array(values).mean()) for name, values in numbers.items() if values and type == 3
+        name: values for name, values in numbers.items() if values and type == 3 and name in layout.shiftable
     }
-    stuck = unshiftable(layout, binary) if binary else ()
-    midpoints = {name: midpoint for name, midpoint in binary.items() if name not in stuck}
+    midpoints = {name: float(np.array(values).mean()) for name, values in binary.items()}
     if midpoints or any(product.dummies for product in layout.products):
         r = recenter(
             estimate.padded(estimate.solution.r), layout, encoder.working_centers, encoder.centers | midpoints

@@ -107,8 +107,10 @@ class Effects:
         summary = self.summary(column)
         if isinstance(summary, FactorSummary):
             return summary.levels
-        if summary.few_values or column in self.percentiles:
-            return summary.few_values or sorted(set(self.percentiles[column][1:-1]))
+        if summary.few_values:
+            return summary.few_values
+        if percentiles := self.percentiles(column):
+            return sorted(set(percentiles[1:-1]))
         return sorted(set(np.clip(summary.mean + summary.sd * np.array([-1, 0, 1]), *summary.span).tolist()))
 
     @property

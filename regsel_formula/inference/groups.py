@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.fitter import Fit
 
@@ -29,7 +28,7 @@ def _recoded(fit: Fit, common: Encoder) -> Estimate:
         is_scaled_alike = all(own.state[call] == common.state[call] for call in design.schema.state)
         if is_scaled_alike and not moved:
             return estimate
-        if is_scaled_alike and not unshiftable(layout, moved):
+        if is_scaled_alike and layout.can_shift(moved):
             return replace(estimate, encoder=replace(own, state=common.state))
     # A reference level that the group lacks has a place and no rows, so what depends on it is not estimable.
     levels = {name: tuple(dict.fromkeys([first, *layout.levels[name]])) for name, first in references.items()}

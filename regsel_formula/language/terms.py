@@ -57,7 +57,9 @@ def write_terms(terms: Iterable[Term], variables: Mapping[str, Variable]) -> lis
     summands, written = [], set()
     for term in terms:
         written.add(term)
-        has_powers = any(power > 1 for _, power in term.powers)
-        unwanted = [lower for lower in term.implied() if lower not in written] if has_powers else []
-        summands.append(" - ".join(each.text(variables) for each in [term, *unwanted]))
+        summands.append(term.text(variables))
+        if any(power > 1 for _, power in term.powers):
+            summands[-1] += "".join(
+                f" - {lower.text(variables)}" for lower in term.implied() if lower not in written
+            )
     return summands

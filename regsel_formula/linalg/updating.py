@@ -170,7 +170,14 @@ class UpdatableQR:
         The directions are combinations of the matrix's columns, so they can be evaluated on any rows.
         """
         if adding:
-            rotated, kept = echelon(self.work[self.rank :, np.append(group, -1)], 1.0, len(group))
+            rest = self.work[self.rank :, np.append(group, -1)]
+            if len(group) == 1 and (length := np.sqrt(rest[:, 0] @ rest[:, 0])) > RANK_TOLERANCE:
+                rotated, kept = (
+                    (rest[:, 0] @ rest / length)[None],
+                    np.ones(1, dtype=bool),
+                )  # quicker, for one column
+            else:
+                rotated, kept = echelon(rest, 1.0, len(group))
             entering = group[kept]
             inverse = invert_upper(rotated[: len(entering), :-1][:, kept])
             directions = np.zeros((self.work.shape[1], len(entering)))

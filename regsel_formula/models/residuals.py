@@ -1,8 +1,8 @@
 """What a model says about each of its rows: the one part of a result that needs another pass."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.errors import ModelError
 from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.leverage import press_terms, robust_variances
 from regsel_formula.tables.model import Labels, level_text
@@ -24,8 +23,8 @@ T = TypeVar("T")
 _SAMPLE_ROWS = 2000
 _MOST_CELLS_COPIED = 2**20
 PERCENTILES = (5, 25, 50, 75, 95)
-# Those of each numeric column of a model.
-Percentiles = Mapping[str, Sequence[float]]
+# Gives those of a numeric column, if the model uses it.
+Percentiles = Callable[[str], Sequence[float] | None]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -116,26 +115,21 @@ class Residuals:
             for name in sorted(encoder.variables.keys() - set(encoder.layout.variables))
         ]
 
-    @cached_property
-    def percentiles(self) -> Percentiles:
+    def percentiles(self, column: str) -> Sequence[float] | None:
         """Where the quartiles are all one value, as with a count that is mostly 0, those of the distinct values."""
-        found, encoder = {}, self.estimate.encoder
-        for column in (c for c in self.sample[0].columns if c in encoder.column_variables):
-            if isinstance(encoder.summaries[encoder.column_variables[column]], NumericSummary):
-                values = np.concatenate([np.asarray(batch.columns[column]) for batch in self.sample])
-                own = np.percentile(values, PERCENTILES)
-                found[column] = (
-                    own if own[1] < own[-2] else np.percentile(np.unique(values), PERCENTILES)
-                ).tolist()
-        return found
+        if not isinstance(self.sample[0].columns.get(column), np.ndarray):
+            return None
+        values = np.concatenate([np.asarray(batch.columns[column]) for batch in self.sample])
+        found = np.percentile(values, PERCENTILES)
+        return list(
+            (found if found[1] < found[-2] else np.percentile(np.unique(values), PERCENTILES)).tolist()
+        )
 
 
 def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Residuals:
     """With `robust`, the same pass gives the estimate that covariance in place of its own."""
     frame, starts, n, encoder = design.frame, design.schema.starts, estimate.n, estimate.encoder
-    in_memory, sampled = frame.scan.in_memory, np.arange(min(n, _SAMPLE_ROWS))
-    if n > _SAMPLE_ROWS:
-        sampled = np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, replace=False, shuffle=False))
+    in_memory, sampled = frame.scan.in_memory, _sample_positions(n)
     shown = {name for variable in [encoder.response, *encoder.inputs] for name in variable.columns}
 
     def summarize(batch: Batch) -> tuple[Any, ...]:
@@ -159,6 +153,13 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
     if in_memory and len(encoder.layout.variables) < len(encoder.variables):
         return _with_replicates(residuals, frame)
     return residuals
+
+
+@lru_cache(maxsize=8)
+def _sample_positions(n: int) -> Ints:
+    if n <= _SAMPLE_ROWS:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, replace=False, shuffle=False))
 
 
 def _with_replicates(residuals: Residuals, frame: ModelFrame) -> Residuals:

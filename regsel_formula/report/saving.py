@@ -161,7 +161,11 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "notes": analysis.notes,
         "warnings": analysis.warnings,
         "findings": [_table_to_dict(table) for table in abridged(analysis).tables],
-        "percentiles": dict(analysis.percentiles),
+        "percentiles": {
+            column: own
+            for column in estimate.encoder.column_variables
+            if (own := analysis.percentiles(column))
+        },
         "model": estimate_to_dict(estimate),
         "full": full_to_dict(full)
         if (full := analysis.full) and analysis.terms != analysis.candidates

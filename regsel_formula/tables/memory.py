@@ -75,8 +75,18 @@ def from_pandas(frame: pd.DataFrame, options: ReadOptions) -> MemoryTable:
             return frame.index.get_level_values(index[place - len(labels)])
         return frame[labels[place]] if by_label else frame.iloc[:, place]
 
-    header = Header([*labels, *index], index=index)
-    return MemoryTable(header, lambda places: (frame.index, [array_of(values(at)) for at in places]), options)
+    def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
+        # A Series for each column costs more than one copy of all the floats, if those are short and many.
+        types = frame.dtypes.tolist() if len(places) > 8 and len(frame) <= 1024 else []
+        floats = [at for at in places if at < len(types) and types[at] == np.float64]
+        copied = (
+            dict(zip(floats, np.ascontiguousarray(frame.take(floats, axis=1).to_numpy().T), strict=True))
+            if floats
+            else {}
+        )
+        return frame.index, [copied[at] if at in copied else array_of(values(at)) for at in places]
+
+    return MemoryTable(Header([*labels, *index], index=index), fetch, options)
 
 
 def index_names(frame: Any) -> list[str]:

@@ -10,7 +10,6 @@ import numpy as np
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.hierarchy import unshiftable
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition, all_but_each
 from regsel_formula.design.recoding import recenter
@@ -137,11 +136,7 @@ class LeastSquaresFitter(Fitter):
         design = learn_design(self.design.frame.sample(sampler), is_part=True, known=schema)
         whole, own = self.design.encoder, design.encoder
         moved = {name for name, _ in whole.working_centers.items() ^ own.working_centers.items()}
-        if (
-            design.schema is not schema
-            or own.layout != whole.layout
-            or (moved and unshiftable(own.layout, moved))
-        ):
+        if design.schema is not schema or own.layout is not whole.layout or not own.layout.can_shift(moved):
             return self.on(design)
         # Only centers differ, so the training rows' own columns are combinations of those compressed.
         r = recenter(compressed.expanded().r, own.layout, whole.working_centers, own.working_centers)

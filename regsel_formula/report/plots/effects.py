@@ -127,7 +127,7 @@ def _span(table: Effects, column: str) -> Sequence[float]:
     """Across the data's range; in a loaded model, which does not know that, from the 5th to the 95th percentile."""
     if not isinstance(summary := table.summary(column), NumericSummary):
         return ()
-    inner = summary.few_values or table.percentiles.get(column)
+    inner = summary.few_values or table.percentiles(column)
     low, high = (inner[0], inner[-1]) if inner and np.isnan(summary.low) else summary.span
     return list(np.linspace(low, high, _POINTS_OF_A_CURVE))
 
@@ -138,7 +138,7 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
         dense = np.quantile(x_of, np.linspace(0, 1, _POINTS_OF_A_CURVE), method="nearest")
         across = replace(across, values=list(np.union1d(np.array(across.values, float), dense)))
     at = {axis.column: axis.values for axis in (lines, across) if axis}
-    table = Effects(analysis.estimate, {}).means(list(at), at).columns
+    table = Effects(analysis.estimate, analysis.percentiles).means(list(at), at).columns
     estimate, lower, upper = (
         np.reshape(table[name], (-1, len(across.values))) for name in ("estimate", "lower", "upper")
     )
