@@ -82,7 +82,7 @@ class Batch:
     """Some rows of the columns that a formula reads.
 
     Attributes:
-        counts: Of the rows that these are what is left of.
+        counts: How many rows were read for it, and why some were dropped.
         copies: Only in a bootstrap sample, where a row's copies stand together: their number at the first
             of them, and 0 at the others.
     """

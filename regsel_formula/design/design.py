@@ -38,15 +38,15 @@ class Design:
     encoder: Encoder
 
     def recoded(self, terms: Sequence[Term], levels: Levels, codings: Codings | None = None) -> "Design":
-        """With these terms and levels, coded as their own formula would be unless `codings` says otherwise."""
+        """The design of these terms and levels, coded as their own formula would be unless `codings` says otherwise."""
         layout = build_layout(terms, self.encoder.layout.intercept, self.encoder.variables, levels, codings)
         return replace(self, encoder=self.encoder.with_layout(layout))
 
     def self_contained(self) -> "Design":
-        """For a search, in which a term must not lean on another that merely stands before it.
+        """The design for a search, in which each term spans the same space whichever others leave.
 
         In `0 + a + b`, b has no dummy for its reference level only because a's dummies add up to one. Here such
-        a term has all its dummies, so that it spans the same whichever other terms leave.
+        a term has all its dummies.
         """
         layout = self.encoder.layout
         if not layout.borrowers:
@@ -115,7 +115,7 @@ def check_memory(design: Design) -> None:
 
 
 def check_markers(frame: ModelFrame) -> None:
-    """A number in `holdout` is left out of `.` unasked only if it has two values."""
+    """A marker only says which rows are held out. A number in `holdout` is one only if it has two values."""
     for name in frame.formula.markers:
         if len(frame.reduce_all(partial(_some_numbers, name.word), lambda a, b: a | b, "reading")) > 2:
             raise undecided(name)

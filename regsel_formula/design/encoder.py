@@ -35,7 +35,7 @@ class Observations(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """All that is learned from the rows before fitting.
+    """Turns rows into blocks of the design matrix, with all that was learned from the rows before fitting.
 
     For accuracy, `x:z` is fitted with x and z centered at their means, and converted back. That gives the
     same fitted values only if `x` and `z` are also in the model, so it is done only then.
@@ -70,11 +70,11 @@ class Encoder:
         return {name: center for name, center in found.items() if center is not None}
 
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
-        """For some of the terms, with the columns that they have here."""
+        """The encoder of some of the terms, with the columns that they have here."""
         return self.with_layout(self.layout.only(terms), keep_working_centers)
 
     def with_layout(self, layout: Layout, keep_working_centers: bool = True) -> "Encoder":
-        """For other terms, levels or codings. Without the working centers, any term can then be deleted."""
+        """The encoder of other terms, levels or codings. Without the working centers, any term can then be deleted."""
         kept = self.working_centers.items() if keep_working_centers else ()
         centers = self.centers | {name: at for name, at in kept if layout.can_shift([name])}
         if layout is self.layout and centers == self.working_centers:
@@ -98,7 +98,7 @@ class Encoder:
 
     @property
     def inputs(self) -> list[Variable]:
-        """What a prediction needs."""
+        """The variables that a prediction needs."""
         return [*(self.variables[name] for name in self.layout.variables), *self.offsets]
 
     @property

@@ -161,7 +161,8 @@ def summarized_names(variables: Iterable[Variable], carriers: Mapping[str, str])
     names: set[str] = set()
     for variable in variables:
         names.update(carriers[column] for column in variable.columns if column in carriers)
-        names.update([variable.name] * (variable.column is None))
+        if variable.column is None:
+            names.add(variable.name)
     return tuple(sorted(names))
 
 
@@ -176,16 +177,16 @@ def needed_columns(variables: Iterable[Variable], known: frozenset[str]) -> tupl
     return columns_of((variable for variable in variables if variable.missing is None), known)
 
 
-def require_columns(variables: Iterable[Variable], columns: Sequence[str]) -> None:
-    """For new data, which the formula's own text is not to blame for."""
+def absent_columns(variables: Iterable[Variable], columns: Sequence[str]) -> list[str]:
+    """Those that the variables need, and new data lacks."""
     known = set(columns)
-    for variable in variables:
-        for node in _column_nodes(variable.node):
-            if node.word not in known:
-                raise DataError(
-                    f'The new data has no column "{node.word}", which the model needs. Add or rename it. '
-                    + suggest(node.word, columns, "columns")
-                )
+    return [node.word for v in variables for node in _column_nodes(v.node) if node.word not in known]
+
+
+def require_columns(variables: Iterable[Variable], columns: Sequence[str]) -> None:
+    for name in absent_columns(variables, columns):
+        cure = f"Add or rename it. {suggest(name, columns, 'columns')}"
+        raise DataError(f'The new data has no column "{name}", which the model needs. {cure}')
 
 
 def _column_nodes(root: Node) -> Iterator[Node]:

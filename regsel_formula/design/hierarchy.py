@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from math import prod
 
-from regsel_formula.design.layout import margins
+from regsel_formula.design.layout import marginal_terms
 from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable
 
@@ -56,9 +56,9 @@ def needs(
     direct = lower_terms(terms, variables) if strong else [frozenset()] * len(terms)
     numbers = {term: number for number, term in enumerate(terms)} if factors else {}
     for term, number in numbers.items():
-        direct[number] |= {numbers[margin] for margin in margins(term, factors) if margin in numbers} - {
-            number
-        }
+        direct[number] |= {
+            numbers[margin] for margin in marginal_terms(term, factors) if margin in numbers
+        } - {number}
     closed = list(direct)
     pending = [number for number, needed in enumerate(direct) if needed]
     while pending:

@@ -44,7 +44,7 @@ class Product:
         return (cell[::-1] for cell in product(*backwards))
 
 
-def margins(term: Term, factors: Container[str]) -> Iterator[Term]:
+def marginal_terms(term: Term, factors: Container[str]) -> Iterator[Term]:
     """The term's numeric part with each subset of its factors. The first term to have a margin codes it."""
     numeric = [part for part in term.powers if part[0] not in factors]
     categorical = [part for part in term.powers if part[0] in factors]
@@ -151,8 +151,8 @@ class Layout:
         present, borrowers = {*self.terms, *[INTERCEPT] * self.intercept}, []
         spanned: set[Term] = set()
         for number, term in enumerate(self.terms if self.levels else ()):
-            own = set(margins(term, self.levels))
-            contained = (margins(lower, self.levels) for lower in own & present - {term})
+            own = set(marginal_terms(term, self.levels))
+            contained = (marginal_terms(lower, self.levels) for lower in own & present - {term})
             if (own & spanned).difference(*contained):
                 borrowers.append(number)
             spanned |= own

@@ -26,7 +26,7 @@ from regsel_formula.design.batch import batches_of, locating
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Codings, Layout, column_names
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
-from regsel_formula.errors import DataError
+from regsel_formula.errors import DataError, ModelError
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.terms import Powers, Term, raised
 from regsel_formula.language.variables import Variable
@@ -53,7 +53,7 @@ def build_layout(
     levels: Levels,
     codings: Codings | None = None,
 ) -> Layout:
-    """Of the ModelSpec of these terms. formulaic chooses their codings, unless they are given."""
+    """The layout of the ModelSpec of these terms. formulaic chooses their codings, unless they are given."""
     # However it is coded, a term has at least so many columns.
     _check_width(sum(prod(len(levels[v]) - 1 for v, _ in term.powers if v in levels) for term in terms))
     columns = tuple((name, tuple(variable.columns)) for name, variable in variables.items())
@@ -124,7 +124,7 @@ def _check_width(width: int) -> None:
         )
 
 
-class _Source(NamedTuple):
+class _Carried(NamedTuple):
     """What a user's ModelSpec carries for its materializer. To unpickle it is to register that, too."""
 
     encoder: Encoder
@@ -136,7 +136,7 @@ def public_spec(encoder: Encoder) -> ModelSpec:
     own = deepcopy(
         {name: getattr(spec, name) for name in ("formula", "structure", "transform_state", "encoder_state")}
     )
-    return spec.update(**own, materializer_params={"source": _Source(encoder)})
+    return spec.update(**own, materializer_params={"carried": _Carried(encoder)})
 
 
 def design_matrix(encoder: Encoder, table: Table, unseen: str = "error") -> pd.DataFrame:
@@ -194,7 +194,11 @@ class BlockMaterializer(PandasMaterializer):  # type: ignore[misc]
 
     @override
     def _build_model_matrix(self, spec: ModelSpec, drop_rows: Sequence[int]) -> ModelMatrix:
-        encoder = replace(self.params["source"].encoder, layout=Layout(spec), state=spec.transform_state)
+        if [row.term for row in spec.structure or ()] != spec.terms:
+            raise ModelError(
+                "This ModelSpec no longer has the terms that were fitted. Fit the new formula with rs.fit."
+            )
+        encoder = replace(self.params["carried"].encoder, layout=Layout(spec), state=spec.transform_state)
         matrix = design_matrix(encoder, open_table(self.data))
         matrix = matrix.iloc[np.delete(np.arange(len(matrix)), list(drop_rows))] if drop_rows else matrix
         if spec.na_action is NAAction.RAISE and matrix.isna().any(axis=None):

@@ -30,10 +30,12 @@ class Partition:
     Attributes:
         assign: Gives each row's part, from 0.
         held_out: The parts that are each held out in turn.
+        labels: Their names, if a column gave them any.
     """
 
     assign: Callable[[Batch], Ints]
     held_out: range
+    labels: Sequence[str] = ()
 
     def reduce(
         self, frame: ModelFrame, summarize: Callable[[int, Batch], T], merge: Callable[[T, T], T], label: str

@@ -22,12 +22,12 @@ def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floa
 
     The layout must hold every lower term of the variables whose centers differ.
     """
-    gaps = _gaps(old, new)
-    if not gaps:
+    shifts = _shifts(old, new)
+    if not shifts:
         return matrix
     moved = np.array(matrix, order="F")
-    for column, source, weight, exponents in _expansion(layout, frozenset(gaps)):
-        moved[:, column] += (weight * prod([gaps[name] ** k for name, k in exponents])) * matrix[:, source]
+    for column, source, weight, exponents in _expansion(layout, frozenset(shifts)):
+        moved[:, column] += (weight * prod([shifts[name] ** k for name, k in exponents])) * matrix[:, source]
     return moved
 
 
@@ -86,9 +86,9 @@ def sum_to_zero(matrix: Floats, layout: Layout) -> Floats:
     return recoded
 
 
-def _gaps(old: Centers, new: Centers) -> dict[str, float]:
-    gaps = {name: old.get(name, 0) - new.get(name, 0) for name in {**old, **new}}
-    return {name: gap for name, gap in gaps.items() if gap}
+def _shifts(old: Centers, new: Centers) -> dict[str, float]:
+    shifts = {name: old.get(name, 0) - new.get(name, 0) for name in {**old, **new}}
+    return {name: shift for name, shift in shifts.items() if shift}
 
 
 def _lower_parts(

@@ -25,7 +25,7 @@ def left_out_of_dot(
     assert plan.response
     roles = dict.fromkeys(plan.response.columns, "the response")
     roles |= {column: "an offset" for offset in expansion.offsets for column in offset.columns}
-    inside: list[tuple[Node, str, Node]] = []
+    inside: list[tuple[Node, str, str, Node]] = []
     for directive in (directive for directive in plan.directives if directive.signature.sets_aside):
         for option, variable in directive.variables.items():
             role = (
@@ -37,16 +37,19 @@ def left_out_of_dot(
                 roles.setdefault(variable.column, role)
             else:
                 inside += [
-                    (name, role, variable.node) for name in variable.node.walk() if name.kind == "name"
+                    (name, option, role, variable.node)
+                    for name in variable.node.walk()
+                    if name.kind == "name"
                 ]
     markers = []
-    for name, role, expression in inside:
+    for name, option, role, expression in inside:
         if name.word in roles or name.word in named or name.word not in columns:
             continue
-        if "holdout" not in role:
+        if option != "holdout":
             raise undecided(name)
         roles[name.word] = role
-        markers += [name] * (not _is_compared_with_text(name, expression))
+        if not _is_compared_with_text(name, expression):
+            markers.append(name)
     return {c: role for c, role in roles.items() if c not in named and c in columns}, markers
 
 

@@ -177,7 +177,7 @@ def _check_response(response: Variable, column: Column) -> None:
     if response.as_factor or (isinstance(column, Labels) and any(isinstance(v, str) for v in column.levels)):
         example = f' For two classes, I({response.node.place.text} == "...") gives 0 and 1.'
         raise DataError(
-            f"The response {response.name} is text or categories, and least squares needs numbers. "
+            f"The response {response.name} is text or categories, and the model needs numbers. "
             f"Choose a numeric column.{example}"
         )
 

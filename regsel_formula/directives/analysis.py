@@ -8,7 +8,7 @@ from typing import Any
 from regsel_formula.design.batch import RowCounts
 from regsel_formula.errors import listed
 from regsel_formula.language.variables import Variable
-from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.residuals import Percentiles, Residuals
 from regsel_formula.tables.model import Level
 
@@ -68,7 +68,7 @@ class Analysis:
     notes: Sequence[str]
     warnings: Sequence[str]
     residuals: Residuals | None = None
-    full: Predictor | None = None
+    full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
@@ -102,7 +102,7 @@ class GroupedAnalysis:
 
     Attributes:
         skipped: The reason for each group that could not be fitted.
-        margins: Half the width of the 95% interval of each coefficient in `comparison`, by group.
+        half_widths: Half the width of the 95% interval of each coefficient in `comparison`, by group.
     """
 
     source: str
@@ -110,7 +110,7 @@ class GroupedAnalysis:
     groups: Mapping[Level, Analysis]
     skipped: Mapping[Level, str]
     comparison: ResultTable
-    margins: Mapping[str, Sequence[float]]
+    half_widths: Mapping[str, Sequence[float]]
 
     @property
     def all_warnings(self) -> list[str]:

@@ -14,7 +14,7 @@ from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.partition import split_by
 from regsel_formula.design.summaries import FactorSummary
-from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
+from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis, ResultTable
 from regsel_formula.errors import (
     AllLeftOut,
     DataError,
@@ -35,7 +35,6 @@ from regsel_formula.quoting import backticked
 from regsel_formula.tables.model import Chunk, Labels, Level, Scan, level_text, plain_level
 
 T = TypeVar("T")
-_COMPARED = ("n", "p", "MSE", "R2", "adjR2")
 
 
 @dataclass
@@ -87,7 +86,7 @@ def run_by(
             f"{by.name} has no value in any row, so there are no groups. Group by another column."
         )
     placed = _GroupScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
-    common = learn_design(ModelFrame.of(placed, formula), is_part=True).encoder
+    common = learn_design(ModelFrame.of(placed, formula)).encoder
     groups, coefs, excluded = {}, [], None
     skipped: dict[Level, RegselError] = {}
     with progress("groups", len(levels.levels), "groups") as bar:
@@ -112,18 +111,16 @@ def run_by(
         cause = next(iter(skipped.values()), excluded or RegselError())
         raise type(cause)(f"No group of {by.name} could be fitted. In the first: {cause}")
     reasons = {level: error.cause for level, error in skipped.items()}
-    names = dict.fromkeys(name for coef in coefs for name in coef)
-    found = {
-        name: np.array([coef.get(name, (np.nan, np.nan)) for coef in coefs]).T.tolist() for name in names
-    }
-    comparison = _comparison(
-        by.name, groups, {name: own[0] for name, own in found.items()}, reasons, unplaced, common
-    )
-    margins = {
-        heading: own[1]
-        for heading, own in zip(list(comparison.columns)[-len(found) :], found.values(), strict=False)
-    }
-    return GroupedAnalysis(source, by, groups, reasons, comparison, margins)
+    columns = _summary_columns(by.name, groups)
+    half_widths = {}
+    for name in dict.fromkeys(name for coef in coefs for name in coef):
+        heading, pairs = (
+            backticked(name) if name in columns else name,
+            (c.get(name, (np.nan, np.nan)) for c in coefs),
+        )
+        columns[heading], half_widths[heading] = map(list, zip(*pairs, strict=True))
+    comparison = _comparison(by.name, columns, reasons, unplaced, common)
+    return GroupedAnalysis(source, by, groups, reasons, comparison, half_widths)
 
 
 def _selectors(
@@ -140,21 +137,19 @@ def _selectors(
     return [partial(lambda rows, chunk: rows, rows) for rows in groups.values()]
 
 
-def _comparison(
-    by: str,
-    groups: Mapping[Level, Analysis],
-    coefs: Mapping[str, list[float]],
-    skipped: Mapping[Level, str],
-    unplaced: int,
-    common: Encoder,
-) -> ResultTable:
+def _summary_columns(by: str, groups: Mapping[Level, Analysis]) -> dict[str, Any]:
     analyses = list(groups.values())
-    table: dict[str, Any] = {backticked(by) if by in _COMPARED else by: list(groups)}
-    table |= {name: [analysis.criteria[name] for analysis in analyses] for name in _COMPARED}
+    names = ["n", "p", *analyses[0].estimate.family.compared]
+    columns: dict[str, Any] = {backticked(by) if by in [*names, "MSPR"] else by: list(groups)}
+    columns |= {name: [analysis.criteria[name] for analysis in analyses] for name in names}
     if all(validations := [analysis.tables_of("validation") for analysis in analyses]):
-        table["MSPR"] = [found[0].facts["mspr"] for found in validations]
-    for name, values in coefs.items():
-        table[backticked(name) if name in table else name] = values
+        columns["MSPR"] = [tables[0].facts["mspr"] for tables in validations]
+    return columns
+
+
+def _comparison(
+    by: str, columns: Columns, skipped: Mapping[Level, str], unplaced: int, common: Encoder
+) -> ResultTable:
     warnings = []
     if skipped:
         first = next(iter(skipped))
@@ -165,7 +160,7 @@ def _comparison(
         centers = listed(f"{name} = {center:.6g}" for name, center in common.centers.items())
         shared = f"the centers of all the rows ({centers})" if centers else "the scales of all the rows"
         notes.append(f"Here all the groups have {shared}. Each group's own model has its own.")
-    return ResultTable("comparison", f"Groups of {by}", table, notes, warnings, {"shown": 50})
+    return ResultTable("comparison", f"Groups of {by}", columns, notes, warnings, {"shown": 50})
 
 
 BY = Signature(

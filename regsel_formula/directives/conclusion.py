@@ -23,7 +23,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
     full, context = study.fitter.full
     criteria: dict[str, float] = {"n": estimate.n, "p": estimate.rank}
     for name in estimate.family.criteria:
-        error = residuals.press if CRITERIA[name].source == "press" else estimate.deviance
+        error = residuals.press if CRITERIA[name].error_kind == "press" else estimate.deviance
         criteria[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(study.fit.terms)))
     return Analysis(
         source=study.source,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.inference.effects import WEIGHTS, At, Effects
+from regsel_formula.inference.effects import WEIGHTS, At, MarginalEffects
 from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import truth_word
@@ -55,7 +55,7 @@ def _columns(directive: Directive) -> list[Node]:
 
 def _describe(study: Study, directive: Directive) -> list[ResultTable]:
     by, at = [node.word for node in directive["by"] or ()], directive["at"] and directive["at"].values
-    effects = Effects(study.fit.estimate, study.fit.residuals.percentiles, directive["weights"])
+    effects = MarginalEffects(study.fit.estimate, study.fit.residuals.percentiles, directive["weights"])
     if directive.name == "means":
         found = effects.means([node.word for node in directive.items] + by, at)
     else:

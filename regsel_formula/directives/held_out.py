@@ -6,15 +6,13 @@ from math import isclose
 
 import numpy as np
 
-from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.design.schema import summarize_frame
-from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import counted, listed
+from regsel_formula.inference.refit import comparable_table, lacking_levels, refit
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.resampling.held_out import HeldOutErrors
 
@@ -50,66 +48,24 @@ def errors_table(
 def with_refit(
     errors: ResultTable, trained: Analysis, encoder: Encoder, frame: ModelFrame
 ) -> list[ResultTable]:
-    """Also fits the trained terms to the held-out rows alone. `encoder` has the training rows' candidates."""
-    estimate, schema = trained.estimate, summarize_frame(frame, encoder.state)
-    layout, family, chosen = encoder.layout, estimate.family, set(estimate.layout.terms)
-    terms = [number for number, term in enumerate(layout.terms) if term in chosen]
-    seen = {name: layout.levels[name] for name in layout.variables if name in layout.levels}
-    present = {
-        name: s.texts for name, s in schema.summaries.items() if name in seen and isinstance(s, FactorSummary)
-    }
-    both = {name: tuple(dict.fromkeys([*seen[name], *present[name]])) for name in seen}
-    own = {name: tuple(filter(set(present[name]).__contains__, both[name])) for name in seen}
-    summaries = {
-        **encoder.summaries,
-        **{name: s for name, s in schema.summaries.items() if isinstance(s, FactorSummary)},
-    }
-    held_out = replace(
-        encoder, weight=frame.formula.weight, summaries=summaries, cross_tables=schema.cross_tables
-    )
-    design = Design(frame, schema, held_out)
-    refit = alike = family.fitter(design.recoded(layout.terms, own), family, estimate.covariance.robust).fit(
-        terms
-    )
-    lacking = [
-        f"{name} = {text}"
-        for name in estimate.layout.variables
-        for text in seen.get(name, ())
-        if text not in own[name]
-    ]
-    if lacking:  # the comparison needs the training rows' reference levels
-        wider = refit.fitter.on(design.recoded(estimate.layout.terms, both))
-        alike = wider.fit(wider.all_terms)
-    models = {"model": trained, "refit": conclude(Study(trained.source, refit))}
-    return [replace(errors, models=models), _side_by_side(trained, alike.estimate, lacking)]
-
-
-def _side_by_side(trained: Analysis, held_out: Estimate, lacking: Sequence[str]) -> ResultTable:
-    first, theirs, solution = trained.estimate.coef_table, trained.estimate.reported, held_out.reported
-    # With aliased columns, a coefficient stands for a combination. The held-out rows must estimate the same one.
-    meanings, place = np.zeros((len(theirs.kept), len(solution.kept))), held_out.layout.spec.column_indices
-    columns_there = [place[name] for name in trained.estimate.layout.names]
-    meanings[:, columns_there] = np.eye(len(theirs.kept)) if theirs.kept.all() else theirs.inverse @ theirs.r
-    is_alike = solution.null_space.estimable(meanings)
-    second = held_out.covariance.table(
-        np.where(is_alike & theirs.kept, meanings @ solution.coef, np.nan), meanings @ solution.inverse
-    )
+    """The table of errors, now with the two fits; and their coefficients side by side."""
+    estimate, fit = trained.estimate, refit(trained.estimate, encoder, frame)
+    table, is_estimable = comparable_table(estimate, fit)
     columns = {
-        "coefficient": trained.estimate.layout.names,
-        "training": first["estimate"],
-        "training_se": first["se"],
-        "held_out": second["estimate"],
-        "held_out_se": second["se"],
-        "p_value": np.where(trained.estimate.is_estimable, second["p_value"], np.nan),
+        "coefficient": estimate.layout.names,
+        "training": estimate.coef_table["estimate"],
+        "training_se": estimate.coef_table["se"],
+        "held_out": table["estimate"],
+        "held_out_se": table["se"],
+        "p_value": np.where(estimate.is_estimable, table["p_value"], np.nan),
     }
     notes, warnings = ["The p-values are the held-out rows' own, so no search has touched them."], []
-    if not is_alike.all():
-        why = (
-            f"they have no row with {listed(lacking)}"
-            if lacking
-            else "a cell is empty, or columns are aliased"
-        )
-        warnings = [
-            f"The held-out rows cannot estimate {counted(int((~is_alike).sum()), 'coefficient')}: {why}."
-        ]
-    return ResultTable("refit", f"Refit: {trained.formula}", columns, notes, warnings)
+    if count := int((~is_estimable).sum()):
+        lacking = listed(f"{name} = {level}" for name, level in lacking_levels(estimate, fit))
+        why = f"they have no row with {lacking}" if lacking else "a cell is empty, or columns are aliased"
+        warnings = [f"The held-out rows cannot estimate {counted(count, 'coefficient')}: {why}."]
+    models = {"model": trained, "refit": conclude(Study(trained.source, fit))}
+    return [
+        replace(errors, models=models),
+        ResultTable("refit", f"Refit: {trained.formula}", columns, notes, warnings),
+    ]

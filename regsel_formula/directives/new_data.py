@@ -4,7 +4,7 @@ from functools import partial
 
 from regsel_formula.design.batch import RowCounts
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.formula import ResolvedFormula, require_columns
+from regsel_formula.design.formula import ResolvedFormula, absent_columns, require_columns
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.schema import no_rows, summarize_frame
 from regsel_formula.directives.analysis import Analysis, ResultTable
@@ -18,10 +18,15 @@ from regsel_formula.tables.model import Table
 
 def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     """The model's own columns decide the rows. The full model and the weights join in if they cost none."""
-    chosen, weight = analysis.estimate.predictor, analysis.estimate.encoder.weight
+    chosen, weight = analysis.estimate.point, analysis.estimate.encoder.weight
     encoder = chosen.encoder
     require_columns([encoder.response, *encoder.inputs], table.names)
-    conditions, notes = tuple(c for c in analysis.conditions if _is_in(table, c)), []
+    conditions = tuple(c for c in analysis.conditions if not absent_columns([c], table.names))
+    notes = [
+        f"The new data lacks a column of where({c.text}), so that is not applied."
+        for c in analysis.conditions
+        if c not in conditions
+    ]
     frame, counts = _model_frame(table, encoder, None, conditions)
     if counts.read and counts.by_where == counts.read:
         notes.append(
@@ -57,10 +62,6 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
     scored = errors_table("new data", errors, analysis.estimate, (), notes)
     return with_refit(scored, analysis, encoder, frame)
-
-
-def _is_in(table: Table, variable: Variable) -> bool:
-    return all(name in table.names or name.casefold() in ("true", "false") for name in variable.columns)
 
 
 def _model_frame(

@@ -54,7 +54,7 @@ def _check(select: Directive) -> None:
     ):
         cure = "Add size=, or use method=subsets, or a criterion such as adjR2 or BIC."
         raise select.error("criterion", f"{criterion} always favours the full model.", cure)
-    if "method" in select or CRITERIA[criterion].source != "deviance":
+    if "method" in select or CRITERIA[criterion].error_kind != "deviance":
         _check_method(select, select["method"] or "stepwise")
 
 
@@ -77,11 +77,7 @@ def _choose(study: Study, select: Directive) -> Selection:
     n, context = study.design.schema.n_distinct, fitter.context
     full_rank = context.full_rank if terms == fitter.all_terms else study.fit.rank
     criterion = CRITERIA[select["criterion"]] if "criterion" in select else default_criterion(n, len(terms))
-    # Among models that nearly fill the rows, an exact search finds some that fit pure noise all but perfectly.
-    is_crowded = "criterion" not in select and criterion.name != "BIC" and full_rank > n / 2
-    wants_exact = any(option in select for option in ("top", "size", "time_limit"))
-    suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.source == "deviance"
-    suits_best &= wants_exact or not is_crowded
+    suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.error_kind == "deviance"
     method: Any = select["method"] or ("best" if suits_best else "stepwise")
     _check_method(select, method)
     needs_full = method == "backward" or _starts_full(select)
@@ -111,7 +107,11 @@ def _choose(study: Study, select: Directive) -> Selection:
     def tables() -> list[ResultTable]:
         table = tabulate(study.fit, problem, method)
         notes = [*table.notes, *cautions.notes(study.fit, problem, full_rank, select)]
-        return [replace(table, notes=notes, warnings=[*table.warnings, *cautions.barred(study.fit, problem)])]
+        return [
+            replace(
+                table, notes=notes, warnings=[*table.warnings, *cautions.barred(study.fit, problem, chosen)]
+            )
+        ]
 
     return Selection(fitter.fit([terms[term] for term in chosen]), tables, proven)
 
@@ -121,9 +121,9 @@ def _pose(study: Study, select: Directive, criterion: Criterion, is_saturated: b
     layout, n = design.encoder.layout, design.schema.n_distinct
     needed = needs(study.fit.term_list, layout.levels, design.encoder.variables, strong)
     keep, min_size, max_size = size_rules(select, needed, _numbers(study, select["keep"] or ()))
-    folds = draws.folds(design, select["folds"], select["seed"]) if criterion.source == "folds" else None
+    folds = draws.folds(design, select["folds"], select["seed"]) if criterion.error_kind == "folds" else None
     scorer = study.fitter.for_search.scorer(
-        study.fit.terms, strong and layout.intercept, criterion.source, folds
+        study.fit.terms, strong and layout.intercept, criterion.error_kind, folds
     )
     is_capped = is_saturated and "max_size" not in select and "size" not in select
     max_rank = min(design.schema.n // 2, n - 1) if is_capped else n - 1
@@ -190,7 +190,7 @@ SELECT = Procedure(
             "criterion",
             one_of("select has no criterion", CRITERIA, ALIASES),
             "".join(f"\n        {c.name}: {c.help}." for c in CRITERIA.values())
-            + "\n        Among many candidates the default is EBIC.\n       ",
+            + "\n        Among many candidates the default is EBICc.\n       ",
             "BIC",
         ),
         Option(

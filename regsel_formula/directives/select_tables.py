@@ -30,7 +30,7 @@ def steps_table(
         test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
         rows.append({"action": "add" if adding else "drop", "term": moved} | test)
     table, start = dict(as_columns(rows, STEP_COLUMNS)), np.nan
-    if criterion.source == "test":
+    if criterion.error_kind == "test":
         detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
     else:
         errors, ranks, sizes = np.array([(m.error, m.subset.rank, len(m.subset.terms)) for m in path]).T
@@ -48,19 +48,19 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
     names, reported = candidates.names, candidates.fitter.family.criteria
     criterion, context, listed = problem.criterion, problem.context, ranking.subsets
     is_long = len(listed) > _FIRST_ROWS and method != "subsets"
-    scorer = problem.scorer.detached() if is_long and criterion.source != "press" else problem.scorer
+    scorer = problem.scorer.detached() if is_long and criterion.error_kind != "press" else problem.scorer
 
     def rows(first: int | None) -> Columns:
         subsets = listed[:first]
         errors, size = (
-            {"deviance": subsets.deviance, criterion.source: subsets.error},
+            {"deviance": subsets.deviance, criterion.error_kind: subsets.error},
             subsets.members.sum(axis=1),
         )
         table = {"terms": _term_names(subsets.members, names), "p": subsets.rank}
         for shown in (CRITERIA[name] for name in dict.fromkeys([*reported, criterion.name])):
-            if shown.source not in errors:
-                errors[shown.source] = scorer.prediction_errors(subsets, shown.source)
-            table[shown.name] = shown.value(context, errors[shown.source], subsets.rank, size)
+            if shown.error_kind not in errors:
+                errors[shown.error_kind] = scorer.prediction_errors(subsets, shown.error_kind)
+            table[shown.name] = shown.value(context, errors[shown.error_kind], subsets.rank, size)
         return table
 
     unproven = (

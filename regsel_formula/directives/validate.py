@@ -69,11 +69,10 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
             for part, make_fitter in study.fitter.training(split):
                 try:
                     trained = study.repeat_on(make_fitter())
-                except (
-                    RegselError
-                ) as error:  # without this fold, the error would leave out rows that may be the hardest
+                except RegselError as error:  # to skip the fold would be to leave out its rows
+                    fold = split.labels[part] if split.labels else part + 1
                     raise ModelError(
-                        f"Fold {part + 1} cannot be validated, as its training rows fail. {error}"
+                        f"Fold {fold} cannot be validated, as its training rows fail. {error}"
                     ) from None
                 folds.add(trained)
                 errors_of[part] = _errors_of(trained)
@@ -89,7 +88,7 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
 
 
 def _errors_of(trained: Study) -> Callable[[Batch], HeldOutErrors]:
-    return partial(held_out_errors, trained.fit.predictor, trained.fitter.full[0])
+    return partial(held_out_errors, trained.fit.point, trained.fitter.full[0])
 
 
 def _in_part(

@@ -42,9 +42,9 @@ class Entry:
         rows = outcome.residuals.reduce(_hash_rows, add, "rows") if outcome.counts.losses else None
         content = [file["sha256"] for file in data["files"]], data["options"]
         weight = outcome.estimate.encoder.weight
-        basis = json.dumps(content), response, weight and weight.text, n, rows
+        basis = json.dumps(content), outcome.estimate.family.name, response, weight and weight.text, n, rows
         last = next(reversed(outcome.tables_of("validation")), None)
-        values = {name: outcome.criteria[name] for name in _COMPARED} | {
+        values = {name: outcome.criteria.get(name, math.nan) for name in _COMPARED} | {
             "MSPR": last.facts["mspr"] if last else math.nan,
             "validation": last.facts["scheme"] if last else "",
         }

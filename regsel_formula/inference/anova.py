@@ -7,7 +7,7 @@ import numpy as np
 
 from regsel_formula.design.hierarchy import lower_terms
 from regsel_formula.design.recoding import recenter, sum_to_zero
-from regsel_formula.inference.wald import effects_with_errors, test_columns, test_effects
+from regsel_formula.inference.wald import effects_with_errors, test_columns, test_groups
 from regsel_formula.linalg.arrays import concatenate
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
@@ -36,7 +36,7 @@ def _sequential(estimate: Estimate) -> list[FTest]:
     kept = estimate.solution.kept
     row = estimate.rank - np.cumsum(kept)
     groups = (row[columns][kept[columns]] for columns in estimate.term_columns)
-    return test_effects(estimate, effects_with_errors(estimate)[::-1], groups)
+    return test_groups(estimate, effects_with_errors(estimate)[::-1], groups)
 
 
 def _adjusted(estimate: Estimate, type: int) -> list[FTest]:

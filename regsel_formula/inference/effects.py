@@ -41,7 +41,7 @@ class EffectsTable(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Effects:
+class MarginalEffects:
     """The tables of one estimate.
 
     Attributes:
@@ -143,14 +143,14 @@ class Effects:
         over = frozenset(encoder.column_variables[column] for column, s in others.items() if s.levels)
         if self._is_equal:
             return average_rows(encoder, points, over, equal=True)
-        return average_where_estimable(self.estimate.predictor, points, over)
+        return average_where_estimable(self.estimate.point, points, over)
 
     def _table(self, title: str, shown: Axes, asked: Iterable[str], rows: Floats) -> EffectsTable:
         estimate, encoder, first = self.estimate, self.estimate.encoder, self.estimate.layout.first
         is_known = np.isfinite(rows).all(axis=1)
         rows[~is_known] = 0
-        is_known &= estimate.predictor.estimable(rows)
-        values = np.where(is_known, estimate.predictor.linear(rows) + rows[:, -1], np.nan)
+        is_known &= estimate.point.estimable(rows)
+        values = np.where(is_known, estimate.point.linear(rows) + rows[:, -1], np.nan)
         points = list(product(*shown.values()))
         table: dict[str, Any] = {
             backticked(c) if c in _OWN_LABELS else c: [plain_level(p[i]) for p in points]

@@ -13,10 +13,12 @@ def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, flo
     """Each one's estimate and the margin of its 95% interval; NaN where the group cannot estimate it."""
     estimate = _recoded(fit, common)
     covariance, coef = estimate.covariance, estimate.coef
-    margins = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
+    half_widths = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
     if estimate.rank < len(coef):
-        coef, margins = np.where(estimate.is_estimable, [coef, margins], np.nan)
-    return dict(zip(estimate.layout.names, zip(coef.tolist(), margins.tolist(), strict=True), strict=True))
+        coef, half_widths = np.where(estimate.is_estimable, [coef, half_widths], np.nan)
+    return dict(
+        zip(estimate.layout.names, zip(coef.tolist(), half_widths.tolist(), strict=True), strict=True)
+    )
 
 
 def _recoded(fit: Fit, common: Encoder) -> Estimate:

@@ -12,6 +12,7 @@ from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.quoting import backticked
 
 TEST_COLUMNS = ("hypothesis", "df", "df_resid", "SS", "F", "p_value")
 
@@ -90,6 +91,6 @@ def _position(estimate: Estimate, node: Node) -> int:
             f'The model has no coefficient "{name}".', suggest(name, names, "coefficients")
         ) from None
     if len(columns) != 1:
-        cure = f"Name one in backticks: {listed(f'`{names[column]}`' for column in columns)}."
+        cure = f"Name one in backticks: {listed(backticked(names[column]) for column in columns)}."
         raise node.error(f"{spell(node)} has {len(columns)} coefficients.", cure)
     return int(columns[0])

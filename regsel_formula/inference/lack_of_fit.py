@@ -72,5 +72,11 @@ def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[st
             "Test a smaller model."
         )
     between = float(groups.weights @ groups.means**2)
-    test = FTest.of(between, count - estimate.rank, groups.within, estimate.n - count, estimate.floor)
+    test = FTest.of(
+        between,
+        count - estimate.rank,
+        groups.within / (estimate.n - count),
+        estimate.n - count,
+        estimate.floor,
+    )
     return {"hypothesis": "no lack of fit"} | vars(test)

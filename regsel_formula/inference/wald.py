@@ -16,7 +16,7 @@ def effects_with_errors(estimate: Estimate) -> Floats:
     return np.hstack([effects, root]) if root.size else effects
 
 
-def test_effects(estimate: Estimate, rows: Floats, groups: Iterable[Ints]) -> list[FTest]:
+def test_groups(estimate: Estimate, rows: Floats, groups: Iterable[Ints]) -> list[FTest]:
     """For each group of these rows, the test that its effects are zero if those of the rows above it are.
 
     The rows are those of `effects_with_errors`, in any orthonormal directions.
@@ -29,7 +29,7 @@ def test_effects(estimate: Estimate, rows: Floats, groups: Iterable[Ints]) -> li
         standardized[kept] = effects[kept] @ invert_upper(rotated[: kept.sum(), kept])
     for group in groups:
         ss, df = float(effects[group] @ effects[group]), len(group)
-        test = FTest.of(ss, df, covariance.dispersion * covariance.df, covariance.df, estimate.floor)
+        test = FTest.of(ss, df, covariance.dispersion, covariance.df, estimate.floor)
         if root.size and np.isfinite(test.F):
             test = test.with_statistic(float(np.mean(standardized[group] ** 2)))
         tests.append(test)
@@ -39,7 +39,7 @@ def test_effects(estimate: Estimate, rows: Floats, groups: Iterable[Ints]) -> li
 def test_columns(estimate: Estimate, solution: Solution, tested: Ints, given: Ints, effects: Floats) -> FTest:
     """The test of what the columns `tested` add to those `given`. `effects`, with errors, are the solution's."""
     rows, df = solution.rotate(effects, tested, given)
-    return test_effects(estimate, rows, [np.arange(len(rows) - df, len(rows))])[0]
+    return test_groups(estimate, rows, [np.arange(len(rows) - df, len(rows))])[0]
 
 
 def test_equations(estimate: Estimate, rows: Floats, targets: Floats) -> FTest | None:
@@ -54,4 +54,4 @@ def test_equations(estimate: Estimate, rows: Floats, targets: Floats) -> FTest |
     size = np.abs(z) @ np.abs(upper) + np.abs(targets) + np.abs(rows) @ np.abs(solution.coef)
     if (np.abs(z @ upper - gaps) > RANK_TOLERANCE * size)[~kept].any():
         return None
-    return test_effects(estimate, carried, [np.arange(len(z))])[0]
+    return test_groups(estimate, carried, [np.arange(len(z))])[0]

@@ -43,7 +43,7 @@ with contextlib.suppress(Exception):  # a numba with other internals may fail in
 _route_lock = Lock()
 
 
-def thread_count() -> int:
+def kernel_threads() -> int:
     """The cores that this process may use, unless NUMBA_NUM_THREADS says otherwise."""
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 

@@ -1,6 +1,6 @@
 """What a directive accepts. One Signature drives both the checking of a call and its help."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -137,13 +137,13 @@ def required(option: str) -> Callable[[Directive], None]:
 
 
 def one_of(
-    what: str, choices: Iterable[str], aliases: Mapping[str, str] | None = None
+    what: str, choices: Collection[str], aliases: Mapping[str, str] | None = None
 ) -> Callable[[Node], str]:
     """Reads a word, in any case and with or without quotes. `what` begins the refusal."""
-    spellings = {choice: choice for choice in choices} | dict(aliases or {})
-    folded = {spelling.casefold(): choice for spelling, choice in spellings.items()}
 
     def read(node: Node) -> str:
+        spellings = {choice: choice for choice in choices} | dict(aliases or {})
+        folded = {spelling.casefold(): choice for spelling, choice in spellings.items()}
         word = node.word if node.kind in ("name", "text") else spell(node)
         if word.casefold() not in folded:
             raise node.error(f'{what} "{word}".', suggest(word, spellings))

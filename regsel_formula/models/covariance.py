@@ -15,12 +15,12 @@ class Covariance:
 
     Attributes:
         dispersion: The variance of a row of weight 1: for least squares, the MSE.
-        df: Of the t and F distributions that go with it.
+        df: Of the t and F distributions that go with it; infinite where the dispersion is known.
         robust, sandwich: For a robust covariance, its kind and its matrix.
     """
 
     dispersion: float
-    df: int
+    df: float
     robust: str | None = None
     sandwich: Floats | None = None
 

@@ -1,7 +1,7 @@
 """The selection criteria. One that depends on a model's deviance and size is just an entry in CRITERIA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -40,7 +40,7 @@ class CriterionContext:
 
 # A function of the context, p coefficients (the intercept counts) and k terms; p and k may be arrays.
 BySize = Callable[[CriterionContext, Any, Any], Any]
-Source = Literal["deviance", "press", "folds", "test"]
+ErrorKind = Literal["deviance", "press", "folds", "test"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Criterion:
     Attributes:
         by_likelihood: Whether it has the second form.
         complement: The value shown is 1 - loss, so that high is good.
-        source: What the error is: the deviance, or a sum of prediction errors ("press" or "folds"), which
+        error_kind: What the error is: the deviance, or a sum of prediction errors ("press" or "folds"), which
             is never below the deviance. "test" has no value: moves are judged by their p-values.
         penalizes: False if the full model always wins.
         defined: Whether the value means anything on this data.
@@ -62,14 +62,14 @@ class Criterion:
     penalty: BySize = lambda c, p, k: 0.0
     by_likelihood: bool = False
     complement: bool = False
-    source: Source = "deviance"
+    error_kind: ErrorKind = "deviance"
     penalizes: bool = True
     defined: Callable[[CriterionContext], bool] = lambda c: True
 
     @property
     def predicts(self) -> bool:
         """Whether its error is one of prediction."""
-        return self.source in ("press", "folds")
+        return self.error_kind in ("press", "folds")
 
     def loss(self, context: CriterionContext, error: ArrayLike, p: ArrayLike, k: ArrayLike) -> Floats:
         """What searches compare. It rises with the error."""
@@ -103,6 +103,15 @@ def _aicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
 def _ebic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
     log_choices = -np.log1p(c.n_candidates) - special.betaln(c.n_candidates - k + 1, k + 1)
     return p * np.log(c.n) + 2 * log_choices
+
+
+def _ebicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
+    """EBIC's own penalty falls again past half the candidates, and is too small near as many terms as rows.
+
+    In both places a search by EBIC can settle on a large model of pure noise.
+    """
+    room = np.maximum(c.n - p - 2, 0)
+    return np.where(room > 0, _ebic_penalty(c, p, np.minimum(k, c.n_candidates // 2)) * c.n / room, np.inf)
 
 
 def _response_varies(c: CriterionContext) -> bool:
@@ -142,17 +151,16 @@ CRITERIA = {
             "BIC", "n ln(SSE / n) + p ln n", penalty=lambda c, p, k: p * np.log(c.n), by_likelihood=True
         ),
         Criterion("EBIC", "BIC + 2 ln C(candidates, terms)", penalty=_ebic_penalty, by_likelihood=True),
-        Criterion("PRESS", "the sum of squared leave-one-out errors", source="press"),
-        Criterion("CV", "the mean squared error over folds", slope=lambda c, p, k: 1 / c.n, source="folds"),
-        Criterion("F", "partial F tests, with enter= and remove=", source="test"),
+        Criterion("EBICc", "EBIC, corrected for large models", penalty=_ebicc_penalty, by_likelihood=True),
+        Criterion("PRESS", "the sum of squared leave-one-out errors", error_kind="press"),
+        Criterion(
+            "CV", "the mean squared error over folds", slope=lambda c, p, k: 1 / c.n, error_kind="folds"
+        ),
+        Criterion("F", "partial F tests, with enter= and remove=", error_kind="test"),
     ]
 }
 ALIASES = {"SBC": "BIC"}
 
-# EBIC's extra penalty falls again past half the candidates, which would hold a backward search at the full model.
-_RISING_EBIC = replace(
-    CRITERIA["EBIC"], penalty=lambda c, p, k: _ebic_penalty(c, p, np.minimum(k, c.n_candidates // 2))
-)
 _MOST_FALSE_TERMS = 0.5
 
 
@@ -162,4 +170,5 @@ def false_terms(n: int, n_candidates: int) -> float:
 
 
 def default_criterion(n: int, n_candidates: int) -> Criterion:
-    return CRITERIA["BIC"] if false_terms(n, n_candidates) <= _MOST_FALSE_TERMS else _RISING_EBIC
+    """BIC, unless there are so many candidates that it would admit noise."""
+    return CRITERIA["BIC" if false_terms(n, n_candidates) <= _MOST_FALSE_TERMS else "EBICc"]

@@ -1,4 +1,4 @@
-"""What fitting a model gives: a Predictor, and with its uncertainty an Estimate. Neither holds any rows."""
+"""What fitting a model gives: a PointEstimate, and with its uncertainty an Estimate. Neither holds any rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from regsel_formula.models.family import Family
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class PointEstimate:
     """All that point predictions need, which is all that a fold or a rival model is asked for.
 
     Attributes:
@@ -80,8 +80,8 @@ class Estimate:
         return self.deviance <= self.floor
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(
+    def point(self) -> PointEstimate:
+        return PointEstimate(
             self.encoder, self.family, self.solution.coef, self.solution.null_space, self.null_intercept
         )
 

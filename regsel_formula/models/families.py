@@ -12,6 +12,7 @@ GAUSSIAN = Family(
     variance=lambda mean: 1.0,
     log_likelihood=lambda sse, n: -n / 2 * np.log(sse / n),
     criteria=("SSE", "MSE", "R2", "adjR2", "Cp", "AIC", "AICc", "BIC", "PRESS"),
+    compared=("MSE", "R2", "adjR2"),
     fitter=LeastSquaresFitter,
 )
 FAMILIES = {family.name: family for family in [GAUSSIAN]}

@@ -17,6 +17,7 @@ class Family:
         variance: Of a response of weight 1 with this mean, up to the dispersion.
         log_likelihood: From the deviance and n, up to a constant.
         criteria: Those that a result reports.
+        compared: Those of them that mean the same on other rows, and so can compare groups.
         fitter: Makes its Fitter, from a design, the family and the kind of robust covariance.
     """
 
@@ -26,4 +27,5 @@ class Family:
     variance: Callable[[Floats], Any]
     log_likelihood: Callable[[Floats, int], Floats]
     criteria: tuple[str, ...]
+    compared: tuple[str, ...]
     fitter: Callable[..., Any]

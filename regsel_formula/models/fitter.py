@@ -9,8 +9,8 @@ from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition
 from regsel_formula.language.terms import Term
-from regsel_formula.models.criteria import CriterionContext, Source
-from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.criteria import CriterionContext, ErrorKind
+from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.residuals import Residuals, find_residuals
 from regsel_formula.models.scorer import Scorer
@@ -33,7 +33,7 @@ class Fitter(ABC):
 
     @abstractmethod
     def scorer(
-        self, terms: Sequence[int], hierarchical: bool, source: Source, folds: Partition | None
+        self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
     ) -> Scorer:
         """For a search among these terms. If it is `hierarchical`, every model has all its lower terms."""
 
@@ -54,11 +54,11 @@ class Fitter(ABC):
         return self if (design := self.design.self_contained()) is self.design else self.on(design)
 
     @cached_property
-    def full(self) -> tuple[Predictor, CriterionContext]:
+    def full(self) -> tuple[PointEstimate, CriterionContext]:
         """The model with all the terms, and what criteria need to know of it."""
         e, n_terms = self.solve(self.all_terms), len(self.all_terms)
         facts = e.n, e.null_deviance, e.floor, e.layout.intercept, n_terms, e.deviance, e.rank
-        return e.predictor, CriterionContext(*facts, self.family.log_likelihood)
+        return e.point, CriterionContext(*facts, self.family.log_likelihood)
 
     @property
     def context(self) -> CriterionContext:
@@ -94,8 +94,8 @@ class Fit:
         return self.solve()
 
     @property
-    def predictor(self) -> Predictor:
-        return self._solved.predictor
+    def point(self) -> PointEstimate:
+        return self._solved.point
 
     @cached_property
     def residuals(self) -> Residuals:

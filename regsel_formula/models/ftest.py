@@ -1,6 +1,6 @@
 """The partial F test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,22 +14,27 @@ class FTest:
     """One row of a table of tests. `SS` is the extra sum of squares of the hypothesis."""
 
     df: int
-    df_resid: int
+    df_resid: float
     SS: float
     F: float
     p_value: float
 
     @classmethod
-    def of(cls, ss: float, df: int, sse: float, df_resid: int, floor: float) -> "FTest":
-        """`ss` is the extra sum of squares, `sse` that of the larger model, `floor` their rounding."""
-        if not df or not df_resid or max(ss, sse) <= floor:
-            return cls(df, df_resid, ss, np.nan, np.nan)
-        f = ss / df / (sse / df_resid) if sse > floor else np.inf
-        return cls(df, df_resid, ss, f, float(special.fdtrc(df, df_resid, f)))
+    def of(cls, ss: float, df: int, dispersion: float, df_resid: float, floor: float) -> "FTest":
+        """`dispersion` is the larger model's MSE, and `floor` the rounding of a sum of squares."""
+        test, is_exact = cls(df, df_resid, ss, np.nan, np.nan), dispersion * df_resid <= floor
+        if not df or not df_resid or (is_exact and ss <= floor):
+            return test
+        return test.with_statistic(np.inf if is_exact else ss / df / dispersion)
 
     def with_statistic(self, f: float) -> "FTest":
-        """The same hypothesis, by a Wald statistic over its degrees of freedom."""
-        return replace(self, F=f, p_value=float(special.fdtrc(self.df, self.df_resid, f)))
+        """With infinite residual degrees of freedom, F times `df` is a chi-square."""
+        tail = (
+            special.fdtrc(self.df, self.df_resid, f)
+            if self.df_resid < np.inf
+            else special.chdtrc(self.df, self.df * f)
+        )
+        return FTest(self.df, self.df_resid, self.SS, f, float(tail))
 
 
 def log_p_value(ss: ArrayLike, df: ArrayLike, sse: ArrayLike, df_resid: ArrayLike) -> Floats:

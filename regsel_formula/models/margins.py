@@ -19,12 +19,12 @@ from regsel_formula.design.formula import summarized_names
 from regsel_formula.design.partition import split_by
 from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, concatenate
-from regsel_formula.models.estimate import Predictor
+from regsel_formula.models.estimate import PointEstimate
 from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
 
 _CELLS_AT_ONCE = 2**22
 # With more sets of factors than this in aliased terms, the cause is too few rows and not an empty cell.
-_MOST_SUSPECTS = 12
+_MOST_ALIASED_SETS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,28 +139,29 @@ def pieces(count: int, cells_each: int) -> list[Ints]:
 
 
 def average_where_estimable(
-    predictor: Predictor, points: Points, over: frozenset[str], widen: bool = False
+    model: PointEstimate, points: Points, over: frozenset[str], widen: bool = False
 ) -> Floats:
     """As `average_rows`; but where that average cannot be estimated, over only the cells that can.
 
     With `widen`, a point that no such average serves is averaged over the other factors of a term as well.
     """
-    encoder = predictor.encoder
+    encoder = model.encoder
     rows = average_rows(encoder, points, over)
-    waiting = np.flatnonzero(~predictor.estimable(rows))
-    suspects = _suspects(predictor) if len(waiting) else []
-    narrow = list(dict.fromkeys(own for names in suspects if (own := tuple(v for v in names if v in over))))
-    for sets in [*zip(narrow), *combinations(narrow, 2), *zip(suspects if widen else ())]:
+    waiting = np.flatnonzero(~model.estimable(rows))
+    aliased = _aliased_sets(model) if len(waiting) else []
+    narrow = list(dict.fromkeys(own for names in aliased if (own := tuple(v for v in names if v in over))))
+    # Try the cells of each set of factors, then of each pair of sets, and at last of whole terms.
+    for sets in [*zip(narrow), *combinations(narrow, 2), *zip(aliased if widen else ())]:
         rest = [name for name in sets[-1] if name not in sets[0]]
         table = shares_of(encoder, sets[0]).times(shares_of(encoder, rest))
         for piece in pieces(len(waiting), table.n_cells * rows.shape[1]) if len(waiting) else ():
             crossed, shares = points.take(waiting[piece]).crossed(table, encoder)
             by_cell = average_rows(encoder, crossed, over - table.levels.keys())
-            weights = predictor.estimable(by_cell).reshape(len(piece), -1) * shares
+            weights = model.estimable(by_cell).reshape(len(piece), -1) * shares
             is_served = weights.any(axis=1)
             sums = np.einsum("ic,icj->ij", weights, np.nan_to_num(by_cell).reshape(*weights.shape, -1))
             rows[waiting[piece][is_served]] = sums[is_served] / weights[is_served].sum(axis=1, keepdims=True)
-        waiting = waiting[~predictor.estimable(rows[waiting])]
+        waiting = waiting[~model.estimable(rows[waiting])]
     return rows
 
 
@@ -173,10 +174,10 @@ def _factor_sets(encoder: Encoder) -> list[tuple[str, ...]]:
     return sorted(sets - contained, key=lambda names: (len(names), names))
 
 
-def _suspects(predictor: Predictor) -> list[tuple[str, ...]]:
+def _aliased_sets(model: PointEstimate) -> list[tuple[str, ...]]:
     """The sets of factors that could decide whether a point is estimable: those in aliased terms."""
-    encoder, layout = predictor.encoder, predictor.encoder.layout
-    is_estimable = predictor.null_space.estimable_coefficients()
+    encoder, layout = model.encoder, model.encoder.layout
+    is_estimable = model.null_space.estimable_coefficients()
     aliased = (
         t
         for t, own in zip(layout.terms, layout.term_columns, strict=True)
@@ -185,12 +186,12 @@ def _suspects(predictor: Predictor) -> list[tuple[str, ...]]:
     variables = [encoder.variables[name] for term in aliased for name, _ in term.powers]
     involved = set(summarized_names(variables, encoder.column_variables))
     sets = [names for names in _factor_sets(encoder) if involved.intersection(names)]
-    return sets if len(sets) <= _MOST_SUSPECTS else []
+    return sets if len(sets) <= _MOST_ALIASED_SETS else []
 
 
-def stand_ins(predictor: Predictor, points: Points) -> Floats:
+def averaged_rows(model: PointEstimate, points: Points) -> Floats:
     """Rows [1 X offset] for points that the model has no information on, averaged over what it has not seen."""
-    encoder, layout = predictor.encoder, predictor.encoder.layout
+    encoder, layout = model.encoder, model.encoder.layout
     evaluator, sets = points.evaluator(encoder), _factor_sets(encoder)
     names = sorted({name for own in sets for name in own})
     column_of = {name: column for column, name in encoder.column_variables.items()}
@@ -204,7 +205,7 @@ def stand_ins(predictor: Predictor, points: Points) -> Floats:
         name: is_new[name] & (name in layout.levels or len(encoder.summaries[name].counts) == 1)
         for name in names
     }
-    for own in sets if predictor.null_space.vectors.size else ():
+    for own in sets if model.null_space.vectors.size else ():
         is_empty = _in_empty_cell(shares_of(encoder, own), values, is_new)
         is_averaged |= {name: is_averaged[name] | is_empty for name in own}
     patterns, codes = np.unique(
@@ -213,7 +214,7 @@ def stand_ins(predictor: Predictor, points: Points) -> Floats:
     rows = np.empty((points.size, layout.width + 1))
     for code, alike in split_by(codes.ravel()).items():
         over = frozenset(name for name, is_in in zip(names, patterns[code], strict=True) if is_in)
-        rows[alike] = average_where_estimable(predictor, points.take(alike), over, widen=True)
+        rows[alike] = average_where_estimable(model, points.take(alike), over, widen=True)
     return rows
 
 

@@ -12,14 +12,15 @@ import pandas as pd
 from regsel_formula.design.batch import Batch, batches_of, locating
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import is_missing
+from regsel_formula.design.formula import absent_columns
 from regsel_formula.design.model_frame import check_weights
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
 from regsel_formula.errors import DataError, RegselError, RegselWarning, suggest
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.threads import threads_for
-from regsel_formula.models.estimate import Estimate, Predictor
-from regsel_formula.models.margins import Points, pieces, stand_ins
+from regsel_formula.models.estimate import Estimate, PointEstimate
+from regsel_formula.models.margins import Points, averaged_rows, pieces
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.model import Scan, Table
 
@@ -42,7 +43,7 @@ class PredictionOptions:
                 raise RegselError(
                     f"There is no {option}={value!r}. {suggest(str(value), filter(None, choices))}"
                 )
-        if not isinstance(self.level, float) or not 0 < self.level < 1:
+        if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise RegselError(f"level={self.level!r} is not between 0 and 1. For a 95% interval, give 0.95.")
         if self.weight is not None and self.interval != "prediction":
             raise RegselError(
@@ -57,11 +58,7 @@ class PredictionOptions:
         """The expression that gives each new row its weight, if the intervals need it."""
         if self.interval != "prediction" or self.weight is not None or not encoder.weight:
             return None
-        if absent := [
-            c
-            for c in encoder.weight.columns
-            if c not in table.names and c.casefold() not in ("true", "false")
-        ]:
+        if absent := absent_columns([encoder.weight], table.names):
             raise DataError(
                 f"A prediction interval needs each new row's weight, {encoder.weight.text}, and the new data has no "
                 f'column "{absent[0]}". Add it, or give all the rows one weight: weight=1 (--weight 1).'
@@ -108,14 +105,14 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
         variance[rows] = covariance.variances(estimate.coordinates(block))
 
     linear, is_estimable = linear_predictor(
-        estimate.predictor, batch, note_variance if options.interval else None
+        estimate.point, batch, note_variance if options.interval else None
     )
     # Where a bad input is sure to spoil its prediction, only spoilt predictions need the inputs checked.
     shows_faults = estimate.solution.kept.all() and all(variable.column for variable in encoder.inputs)
     if not (shows_faults and np.isfinite(linear).all()):
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
     if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
-        linear[hard], variance[hard] = _from_stand_ins(estimate.predictor, batch.take(hard)), np.nan
+        linear[hard], variance[hard] = _from_averages(estimate.point, batch.take(hard)), np.nan
     columns = {"fit": mean_of(linear)}
     if options.interval:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -123,7 +120,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
                 variance += covariance.dispersion / (
                     options.weight or _weights(encoder, batch, ~np.isnan(linear))
                 )
-            margin = covariance.quantile(options.level) * np.sqrt(variance)
+            margin = covariance.quantile(float(options.level)) * np.sqrt(variance)
         columns |= {"lower": mean_of(linear - margin), "upper": mean_of(linear + margin)}
     return columns, len(hard)
 
@@ -139,32 +136,32 @@ def _weights(encoder: Encoder, batch: Batch, wanted: Bools) -> Floats | float:
     return weights
 
 
-def predict_every_row(predictor: Predictor, batch: Batch) -> tuple[Floats, Bools]:
+def predict_every_row(model: PointEstimate, batch: Batch) -> tuple[Floats, Bools]:
     """The linear predictor of rows without gaps; and which have a level or a cell that the model has not seen."""
-    linear, is_estimable = linear_predictor(predictor, batch)
+    linear, is_estimable = linear_predictor(model, batch)
     if (is_unseen := ~is_estimable | np.isnan(linear)).any():
-        linear[is_unseen] = _from_stand_ins(predictor, batch.take(np.flatnonzero(is_unseen)))
+        linear[is_unseen] = _from_averages(model, batch.take(np.flatnonzero(is_unseen)))
     return linear, is_unseen
 
 
-def _from_stand_ins(predictor: Predictor, batch: Batch) -> Floats:
+def _from_averages(model: PointEstimate, batch: Batch) -> Floats:
     points = Points(len(batch), batch.columns)
-    by_piece = (stand_ins(predictor, points.take(rows)) for rows in pieces(len(batch), len(predictor.coef)))
-    return np.concatenate([predictor.linear(rows) + rows[:, -1] for rows in by_piece])
+    by_piece = (averaged_rows(model, points.take(rows)) for rows in pieces(len(batch), len(model.coef)))
+    return np.concatenate([model.linear(rows) + rows[:, -1] for rows in by_piece])
 
 
 def linear_predictor(
-    predictor: Predictor, batch: Batch, visit: Callable[[slice, Floats], None] | None = None
+    model: PointEstimate, batch: Batch, visit: Callable[[slice, Floats], None] | None = None
 ) -> tuple[Floats, Bools]:
     """Its value in each row, NaN for a missing or unseen level; and whether the row is estimable.
 
     `visit` is also given each block of the design matrix, and may overwrite it.
     """
-    encoder, evaluator = predictor.encoder, batch.evaluator(predictor.encoder.state)
+    encoder, evaluator = model.encoder, batch.evaluator(model.encoder.state)
     values, linear, is_estimable = encoder.values(evaluator), np.empty(len(batch)), np.empty(len(batch), bool)
     with np.errstate(invalid="ignore"):
         for rows, block in encoder.blocks(values, linear):
-            linear[rows], is_estimable[rows] = predictor.linear(block), predictor.estimable(block)
+            linear[rows], is_estimable[rows] = model.linear(block), model.estimable(block)
             if visit:
                 visit(rows, block)
         linear += encoder.offset(evaluator)

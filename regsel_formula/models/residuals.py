@@ -189,7 +189,7 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
         if large:
             linear, squares = estimate.absorbed(block, values[large.name][rows])
         else:
-            linear, coordinates = estimate.predictor.linear(block), estimate.coordinates(block)
+            linear, coordinates = estimate.point.linear(block), estimate.coordinates(block)
             squares = np.einsum("ij,ij->i", coordinates, coordinates)
         linear += offsets[rows]
         fitted[rows] = mean = family.inverse_link(linear)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
-from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.criteria import CriterionContext, ErrorKind
 
 # The terms, by number, that enter or leave in one step.
 Move = tuple[int, ...]
@@ -68,7 +68,9 @@ class Neighborhood(ABC):
         """The rank that each move gains or loses, and the deviance after it."""
 
     @abstractmethod
-    def prediction_errors(self, moves: Sequence[Move], adding: bool, ranks: Ints, source: Source) -> Floats:
+    def prediction_errors(
+        self, moves: Sequence[Move], adding: bool, ranks: Ints, error_kind: ErrorKind
+    ) -> Floats:
         """(2, moves): the error after each move, and where it is infinite, how much cannot be predicted."""
 
     @abstractmethod
@@ -94,7 +96,7 @@ class Scorer(ABC):
         """The models that these rows mark, with their deviance as their error."""
 
     @abstractmethod
-    def prediction_errors(self, subsets: Subsets, source: Source) -> Floats:
+    def prediction_errors(self, subsets: Subsets, error_kind: ErrorKind) -> Floats:
         """Each model's PRESS or cross-validated error: infinite if some row cannot be predicted."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         (call,) = (call for call in parse_formula(saved["source"])[2] if call.word.casefold() == "by")
         column = call.parts[0].parts[1] if call.parts[0].kind == "keyword" else call.parts[0]
         new |= {"by_text": spell(column), "groups": [_from_version_1(group) for group in saved["groups"]]}
-        new["margins"] = _margins(saved)
+        new["half_widths"] = _half_widths(saved)
     if "findings" in saved:
         new["findings"] = [
             table | {"models": {name: _from_version_1(model) for name, model in table["models"].items()}}
@@ -42,15 +42,15 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     return new
 
 
-def _margins(saved: dict[str, Any]) -> dict[str, list[float | None]]:
+def _half_widths(saved: dict[str, Any]) -> dict[str, list[float | None]]:
     """The comparison's last columns are the groups' coefficients, as they are in each group's own table."""
-    margins: dict[str, list[float | None]] = {}
+    half_widths: dict[str, list[float | None]] = {}
     for at, group in enumerate(saved["groups"]):
         for name, upper in group["coef_table"]["upper"].items():
-            own = margins.setdefault(name, [None] * len(saved["groups"]))
+            own = half_widths.setdefault(name, [None] * len(saved["groups"]))
             own[at] = None if upper is None else upper - group["coef"][name]
-    headings = [column["name"] for column in saved["comparison"]["columns"]][-len(margins) :]
-    return dict(zip(headings, margins.values(), strict=False))
+    headings = [column["name"] for column in saved["comparison"]["columns"]][-len(half_widths) :]
+    return dict(zip(headings, half_widths.values(), strict=False))
 
 
 # By the version that each one reads.

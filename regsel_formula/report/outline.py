@@ -14,7 +14,18 @@ from regsel_formula.language.syntax import printable
 
 _MOST_GROUPS_IN_FULL = 12
 _LONGEST_SUM = 120  # characters of a hypothesis or a combination
-_DECIMALS = {"t": 2, "F": 2, "R2": 4, "adjR2": 4, "Cp": 2, "AIC": 2, "AICc": 2, "BIC": 2, "EBIC": 2}
+_DECIMALS = {
+    "t": 2,
+    "F": 2,
+    "R2": 4,
+    "adjR2": 4,
+    "Cp": 2,
+    "AIC": 2,
+    "AICc": 2,
+    "BIC": 2,
+    "EBIC": 2,
+    "EBICc": 2,
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from regsel_formula.language.terms import Term
 from regsel_formula.language.variables import Variable, read_constant, read_variable
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
-from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.families import FAMILIES
 
 
@@ -62,12 +62,12 @@ def _layout_from_dict(
     return build_layout(terms, intercept, variables, levels, saved["codings"])
 
 
-def full_to_dict(full: Predictor) -> dict[str, Any]:
+def full_to_dict(full: PointEstimate) -> dict[str, Any]:
     """The model with all the candidates, as far as it differs from the chosen one: a few numbers for each column."""
     return _terms_to_dict(full.encoder) | {"coef": full.coef, **full.null_space._asdict()}
 
 
-def full_from_dict(saved: dict[str, Any], chosen: Predictor) -> Predictor:
+def full_from_dict(saved: dict[str, Any], chosen: PointEstimate) -> PointEstimate:
     encoder, coef = chosen.encoder, np.array(saved["coef"], dtype=float)
     layout = _layout_from_dict(saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels)
     null_space = (
@@ -102,11 +102,12 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
     sandwich = (
         None if saved["sandwich"] is None else np.array(saved["sandwich"], dtype=float).reshape(rank, rank)
     )
+    estimate_df = int(df) if np.isfinite(df := number_from_json(saved["df"])) else df
     return Estimate(
         encoder=encoder,
         family=FAMILIES[saved["family"]],
         solution=Solution(r, effects, np.array(saved["kept"], dtype=bool), scale, float(saved["sse"])),
-        covariance=Covariance(number_from_json(saved["dispersion"]), int(saved["df"]), robust, sandwich),
+        covariance=Covariance(number_from_json(saved["dispersion"]), estimate_df, robust, sandwich),
         n=int(saved["n_rows"]),
         deviance=float(saved["deviance"]),
         null_deviance=float(saved["sst"]),

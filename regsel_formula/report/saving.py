@@ -185,7 +185,7 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         counts=RowCounts(**{key: int(rows[key]) for key in _ROW_COUNTS}, missing_in=missing_in),
         conditions=[variable_from_text(text) for text in saved["where"]],
         estimate=estimate,
-        full=saved["full"] and full_from_dict(saved["full"], estimate.predictor),
+        full=saved["full"] and full_from_dict(saved["full"], estimate.point),
         saved_percentiles=saved["percentiles"],
         criteria={name: int(criteria[name]) for name in ("n", "p")}
         | {
@@ -233,7 +233,7 @@ def _grouped_to_dict(grouped: GroupedAnalysis) -> dict[str, Any]:
         "by": grouped.by.name,
         "by_text": grouped.by.text,
         "comparison": _table_to_dict(grouped.comparison),
-        "margins": dict(grouped.margins),
+        "half_widths": dict(grouped.half_widths),
         "skipped": [{"level": level, "reason": reason} for level, reason in grouped.skipped.items()],
         "groups": [
             {"level": level, **_analysis_to_dict(analysis)} for level, analysis in grouped.groups.items()
@@ -250,5 +250,5 @@ def _grouped_from_dict(saved: dict[str, Any]) -> GroupedAnalysis:
         groups,
         skipped,
         _table_from_dict(saved["comparison"]),
-        {name: list(map(number_from_json, own)) for name, own in saved["margins"].items()},
+        {name: list(map(number_from_json, own)) for name, own in saved["half_widths"].items()},
     )

@@ -113,7 +113,7 @@ def _labelled_folds(design: Design, column: Variable) -> Partition:
     if len(texts) < 2:
         raise TooFewRows(f"{column.name} names only one fold in the rows used. It needs at least two labels.")
     positions = {text: position for position, text in enumerate(texts)}
-    return Partition(lambda batch: recode(labels(batch), positions), range(len(texts)))
+    return Partition(lambda batch: recode(labels(batch), positions), range(len(texts)), texts)
 
 
 def _check_assigned(batch: Batch, variable: Variable, unknown: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.models.estimate import Predictor
+from regsel_formula.models.estimate import PointEstimate
 from regsel_formula.models.prediction import predict_every_row
 
 _MOST_POINTS = 4000
@@ -38,7 +38,7 @@ class HeldOutErrors:
         )
 
 
-def held_out_errors(chosen: Predictor, full: Predictor | None, batch: Batch) -> HeldOutErrors:
+def held_out_errors(chosen: PointEstimate, full: PointEstimate | None, batch: Batch) -> HeldOutErrors:
     encoder, evaluator = chosen.encoder, batch.evaluator(chosen.encoder.state)
     y, linear = evaluator.numbers(encoder.response.node), np.full((3, len(batch)), np.nan)
     linear[0], is_unseen = own = predict_every_row(chosen, batch)

@@ -21,10 +21,10 @@ def read_table(data: object, options: Mapping[str, Any]) -> Table:
     return open_table(data, ReadOptions(**options))
 
 
-def warn(texts: Iterable[str]) -> None:
-    """Points at the user's own call."""
+def warn(texts: Iterable[str], depth: int = 1) -> None:
+    """Points at the user's own call, which is `depth` calls above the caller of this."""
     for text in texts:
-        warnings.warn(text, RegselWarning, stacklevel=3)
+        warnings.warn(text, RegselWarning, stacklevel=2 + depth)
 
 
 def labels(names: Iterable[str]) -> pd.Index:

@@ -1,8 +1,9 @@
 """The result of one analysis."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import pandas as pd
 from formulaic import ModelSpec
@@ -15,6 +16,7 @@ from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.prediction import PredictionOptions, predict
 from regsel_formula.models.residuals import Residuals
 from regsel_formula.report.outline import Section, outline
@@ -22,6 +24,18 @@ from regsel_formula.result.boundary import frame, joined, labels, numbers, read_
 from regsel_formula.result.held_out import HeldOutScores, Stability
 from regsel_formula.result.story import Savable
 from regsel_formula.tables.model import Table
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _on_one_blas_thread(method: Method) -> Method:
+    @wraps(method)
+    def limited(result: "Result", *arguments: Any, **options: Any) -> Any:
+        width = result._outcome.estimate.layout.width
+        with threads_for(width, width):
+            return method(result, *arguments, **options)
+
+    return cast(Method, limited)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -86,13 +100,15 @@ class Result(Savable):
         """The final model's formulaic ModelSpec. Its `get_model_matrix` encodes raw rows."""
         return public_spec(self._outcome.estimate.encoder)
 
-    def design_matrix(self, data: object, **options: Any) -> pd.DataFrame:
-        """The columns that `coef` multiplies, for any rows. A row with a missing input is NaN.
+    def design_matrix(self, data: object, *, unseen: str = "error", **options: Any) -> pd.DataFrame:
+        """The columns that `coef` multiplies, for any rows. Gaps and new levels are treated as in `predict`.
 
         >>> rs.fit("y ~ x1^2", cement).design_matrix({"x1": [10]}).round(2).to_dict("records")
         [{'Intercept': 1.0, 'x1': 2.54, 'x1^2': 6.44}]
         """
-        return design_matrix(self._outcome.estimate.encoder, read_table(data, options))
+        return design_matrix(
+            self._outcome.estimate.encoder, read_table(data, options), PredictionOptions(unseen=unseen).unseen
+        )
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -151,6 +167,7 @@ class Result(Savable):
         found = self._outcome.tables_of("stability_terms", "stability_models")
         return Stability(found) if found else None
 
+    @_on_one_blas_thread
     def test(self, hypothesis: str) -> pd.Series:
         """The F test that these terms are zero, or of these equations in the coefficients.
 
@@ -164,6 +181,7 @@ class Result(Savable):
             )
         )
 
+    @_on_one_blas_thread
     def lack_of_fit(self, *variables: str) -> pd.Series:
         """The pure-error F test. Replicates agree on all the formula's variables, or on these and the model's.
 
@@ -179,6 +197,7 @@ class Result(Savable):
             )
         return row(lack_of_fit.lack_of_fit(self._rows("lack_of_fit"), [by_name[name] for name in variables]))
 
+    @_on_one_blas_thread
     def anova(self, type: int = 1) -> pd.DataFrame:
         """Sequential (1), marginal (2) or partial (3) sums of squares.
 
@@ -190,6 +209,7 @@ class Result(Savable):
         table = dict(anova.anova(self._outcome.estimate, type))
         return pd.DataFrame(index=pd.Index(table.pop("term"), name="term"), data=table)
 
+    @_on_one_blas_thread
     def means(
         self,
         *columns: str,
@@ -206,6 +226,7 @@ class Result(Savable):
         """
         return frame(self._effects(weights).means([*columns, *_several(by)], at).columns)
 
+    @_on_one_blas_thread
     def slopes(
         self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
     ) -> pd.DataFrame:
@@ -216,6 +237,7 @@ class Result(Savable):
         """
         return frame(self._effects(weights).slopes(column, _several(by), at).columns)
 
+    @_on_one_blas_thread
     def differences(
         self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
     ) -> pd.DataFrame:
@@ -227,6 +249,7 @@ class Result(Savable):
         """
         return frame(self._effects(weights).differences(column, _several(by), at).columns)
 
+    @_on_one_blas_thread
     def influence(self) -> pd.DataFrame:
         """Each row's `leverage`, `studentized` deleted residual and Cook's distance, `cooks`.
 
@@ -236,6 +259,7 @@ class Result(Savable):
         rows = self._rows("influence")
         return numbers(diagnostics.influence(rows), rows.table.index)
 
+    @_on_one_blas_thread
     def vif(self) -> pd.Series:
         """Each term's variance inflation factor, generalized where it has several columns.
 
@@ -270,6 +294,7 @@ class Result(Savable):
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
         return predict(self._outcome.estimate, table, options)
 
+    @_on_one_blas_thread
     def validate(self, data: object, **options: Any) -> "Validation":
         """Score the model on newly collected data, and fit its terms to that data alone.
 
@@ -277,11 +302,11 @@ class Result(Savable):
         5
         """
         tables = new_data.validate_on(self._outcome, read_table(data, options))
-        warn(text for table in tables for text in table.warnings)
+        warn((text for table in tables for text in table.warnings), depth=2)
         return Validation(tables)
 
-    def _effects(self, weights: str) -> effects.Effects:
-        return effects.Effects(self._outcome.estimate, self._outcome.percentiles, weights)
+    def _effects(self, weights: str) -> effects.MarginalEffects:
+        return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights)
 
     def _rows(self, wanted: str) -> Residuals:
         if self._outcome.residuals is None:

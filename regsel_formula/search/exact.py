@@ -16,7 +16,7 @@ from regsel_formula.search.listing import list_all
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
 
-MOST_COLUMNS = 5000
+MOST_EXACT_COLUMNS = 5000
 # Up to this many residuals, about those of 16 terms, enumeration is over before numba could be imported.
 _SMALL = 2**16 * 18
 # Once numba has been paid for, the kernel is the quicker much sooner. Both give the same answer.
@@ -70,9 +70,9 @@ def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_l
         for subsets in enumerate_models(problem, candidates):
             shortlist.offer(subsets)
         return True
-    if (n_columns := sum(problem.scorer.widths)) > MOST_COLUMNS:
+    if (n_columns := sum(problem.scorer.widths)) > MOST_EXACT_COLUMNS:
         raise ModelError(
-            f"An exact search takes at most {MOST_COLUMNS:,} columns, and these terms have {n_columns:,}. "
+            f"An exact search takes at most {MOST_EXACT_COLUMNS:,} columns, and these terms have {n_columns:,}. "
             "Use method=forward or method=stepwise, or fewer terms."
         )
     if not jit.is_enabled():
@@ -92,6 +92,6 @@ def _is_small(problem: Problem, candidates: CandidateColumns) -> bool:
         return False
     # Few terms chosen among many leave each partial model with many columns still to come.
     carried = max(n_columns // (2 * problem.max_size), 1) if problem.max_size > 1 else 1
-    scoring = {"press": max(8, problem.context.n // 50), "folds": 8}.get(problem.criterion.source, 1)
+    scoring = {"press": max(8, problem.context.n // 50), "folds": 8}.get(problem.criterion.error_kind, 1)
     count, _ = count_models(problem.needs, problem.keep, problem.min_size, problem.max_size)
     return count * carried * n_rows * scoring <= most

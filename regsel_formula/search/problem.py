@@ -63,7 +63,7 @@ class Problem:
         """The models with the error that the criterion asks for, where that is not their deviance."""
         if not self.criterion.predicts or not len(subsets):
             return subsets
-        return replace(subsets, error=self.scorer.prediction_errors(subsets, self.criterion.source))
+        return replace(subsets, error=self.scorer.prediction_errors(subsets, self.criterion.error_kind))
 
     def losses(self, subsets: Subsets) -> Floats:
         """(2, models): each loss, and the least that rounding could make it."""

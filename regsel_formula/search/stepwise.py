@@ -67,7 +67,7 @@ class _Stepwise:
 
     def __init__(self, problem: Problem, start: Iterable[int], enter: float, remove: float) -> None:
         self.problem, self.log_enter, self.log_remove = problem, np.log(enter), np.log(remove)
-        self.by_test = problem.criterion.source == "test"
+        self.by_test = problem.criterion.error_kind == "test"
         self.terms = [(term, (term,), needs) for term, needs in enumerate(problem.needs)]
         terms = problem.closure(start)
         self.neighborhood = problem.scorer.neighborhood(terms)
@@ -136,7 +136,9 @@ class _Stepwise:
         sign = 1 if adding else -1
         rank, error, unpredictable = here.rank + sign * df, deviance, np.zeros(len(moves))
         if criterion.predicts:
-            error, unpredictable = self.neighborhood.prediction_errors(moves, adding, rank, criterion.source)
+            error, unpredictable = self.neighborhood.prediction_errors(
+                moves, adding, rank, criterion.error_kind
+            )
         errors = np.maximum(ties.with_rounding(error), context.floor)
         if self.by_test:
             loss, least = sign * self.neighborhood.log_p_values(moves, adding, df, errors)

@@ -200,7 +200,7 @@ def test_the_default_criterion_still_finds_signals_and_says_what_it_is():
     for count, method in itertools.product([3, 45], ["stepwise", "backward"]):
         signal = data.assign(x0=data.x0 + 2 * data.iloc[:, 1 : count + 1].sum(axis=1))
         result = rs.fit(f"x0 ~ . | select(method={method})", signal)
-        assert "EBIC is used" in result.summary()
+        assert "EBICc is used" in result.summary()
         assert set(result.terms) >= set(data.columns[1 : count + 1]) and len(result.terms) <= 1.1 * count + 1
     assert "so BIC is used" in rs.fit("x0 ~ x1 + x2 | select()", data).summary()
 

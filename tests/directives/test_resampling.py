@@ -98,7 +98,7 @@ def test_the_refit_is_the_held_out_rows_own_fit_with_the_training_centers():
 def test_a_fold_that_cannot_be_fitted_is_refused_since_its_rows_would_not_count():
     data = mixed(6, n=12).assign(k=[0] * 9 + [1, 2, 3])
 
-    with pytest.raises(rs.ModelError, match=r"Fold 1 cannot be validated.*needs residual degrees of freedom"):
+    with pytest.raises(rs.ModelError, match=r"Fold 0 cannot be validated.*needs residual degrees of freedom"):
         rs.fit("y ~ x + z + u | select(AIC, method=backward) | validate(folds=k)", data)
 
 

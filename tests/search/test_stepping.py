@@ -257,7 +257,7 @@ def test_an_option_of_another_method_is_refused_once_the_default_is_known(cement
 
 @pytest.mark.parametrize("criterion", ["PRESS", "CV"])
 def test_a_factor_that_prediction_errors_can_never_choose_is_named(criterion):
-    data = mixed(4)
+    data = mixed(4).assign(y=lambda d: d.x + np.sin(99 * d.u))
     data.loc[0, "g"] = "once"
 
     with pytest.warns(rs.RegselWarning, match=f"{criterion} is infinite for any model with g, so"):

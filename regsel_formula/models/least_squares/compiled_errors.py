@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from regsel_formula.jit.compiling import EntryPoint, thread_count
+from regsel_formula.jit.compiling import EntryPoint, kernel_threads
 from regsel_formula.jit.simd import PACKET, aligned, broadcast, dot, load, store, total
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.least_squares.candidates import CandidateColumns
@@ -45,7 +45,7 @@ class _PredictionPool(ThreadPoolExecutor):
     """Threads that fit a list of models, sorted so that each shares its leading columns with the one before."""
 
     def __init__(self, masks: Bools) -> None:
-        super().__init__(thread_count())
+        super().__init__(kernel_threads())
         self._order = np.lexsort(np.packbits(masks, axis=1).T[::-1])
         self._masks = masks.take(self._order, axis=0)
         self._most_columns = int(masks.sum(axis=1).max(initial=0))

@@ -18,8 +18,8 @@ from regsel_formula.linalg.arrays import concatenate
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import NullSpace
 from regsel_formula.models.covariance import Covariance
-from regsel_formula.models.criteria import CriterionContext, Source
-from regsel_formula.models.estimate import Estimate, Predictor
+from regsel_formula.models.criteria import CriterionContext, ErrorKind
+from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fitter
 from regsel_formula.models.least_squares.candidates import CandidateColumns
@@ -80,21 +80,21 @@ class LeastSquaresFitter(Fitter):
         return new, RFactor(r, rfactor.n_rows, rfactor.spread[columns])
 
     @cached_property
-    def full(self) -> tuple[Predictor, CriterionContext]:
+    def full(self) -> tuple[PointEstimate, CriterionContext]:
         """Where the first columns already fit every row, the thousands behind them are not factored."""
         encoder, rfactor, n = self.design.encoder, self.rfactor, self.rfactor.n_rows
         columns, intercept = encoder.layout.columns, encoder.layout.intercept
         if len(columns) <= n + 8 or (leading := rfactor.solve(columns[: n + 8])).rank < n:
             return super().full
         coef = np.pad(leading.coef, (0, len(columns) - n - 8))
-        predictor = Predictor(
+        point = PointEstimate(
             encoder, self.family, coef, NullSpace.empty(len(coef)), float(rfactor.means[-1])
         )
         facts = n, rfactor.total(intercept), rfactor.floor, intercept, len(self.all_terms), leading.sse, n
-        return predictor, CriterionContext(*facts, self.family.log_likelihood)
+        return point, CriterionContext(*facts, self.family.log_likelihood)
 
     def scorer(
-        self, terms: Sequence[int], hierarchical: bool, source: Source, folds: Partition | None
+        self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
     ) -> Scorer:
         encoder, rfactor = self._only(terms, keep_working_centers=hierarchical)
         layout, frame, by_fold = encoder.layout, self.design.frame, []
@@ -105,9 +105,9 @@ class LeastSquaresFitter(Fitter):
             by_fold = [
                 (a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True)
             ]
-        rows = partial(sum_over_rows, encoder, frame, source == "press")
+        rows = partial(sum_over_rows, encoder, frame, error_kind == "press")
         keeps_rows = (
-            source == "press" or bool(self.robust)
+            error_kind == "press" or bool(self.robust)
         ) and rfactor.n_rows * layout.width <= _MOST_CELLS_KEPT
         candidates = CandidateColumns(
             rfactor, layout.term_columns, layout.intercept, rows(keeps_rows), tuple(by_fold)

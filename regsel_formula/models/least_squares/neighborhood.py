@@ -8,7 +8,7 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import Floats, Ints, concatenate
 from regsel_formula.linalg.updating import UpdatableQR
-from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.ftest import log_p_value
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.prediction_errors import (
@@ -53,6 +53,7 @@ class LeastSquaresNeighborhood(Neighborhood):
         if self._robust and now > self._context.floor:
             df_resid_of = df_resid - df * adding
             statistics = self.wald(moves, adding, deviances[0] if adding else np.full(len(moves), now))
+            # The rounding of each SSE carries over to its statistic, so that ties are found alike.
             rounding = (deviances / deviances[0]) ** (-1 if adding else 1)
             return log_p_value(statistics * rounding, df, df_resid_of, df_resid_of)
         if adding:
@@ -62,37 +63,39 @@ class LeastSquaresNeighborhood(Neighborhood):
     def wald(self, moves: Sequence[Move], adding: bool, sse: Floats) -> Floats:
         """The Wald statistic of each move, on the robust covariance of its larger model, which has this SSE."""
         qr, candidates, n, robust = self._qr, self._candidates, self._context.n, self._robust
-        batches, effects = _row_maps(qr, self._columns(moves), adding, after=adding)
+        stacks, effects = _row_maps(qr, self._columns(moves), adding, after=adding)
         basis, statistics = qr.basis, np.zeros(len(moves))
         assert robust
 
         def sandwiches(block: Floats) -> Floats:
             rows, found = candidates.standardize(block), []
             shared = leverage_in(basis, rows)
-            for batch in batches:
-                rank, total = qr.rank + batch.sign * (batch.maps.shape[1] - 1), np.zeros(())
-                dispersion = sse[batch.models, None] / (n - rank)
-                for values, leverage in batch.apply(rows, shared):
+            for stack in stacks:
+                rank, total = qr.rank + stack.sign * (stack.maps.shape[1] - 1), np.zeros(())
+                dispersion = sse[stack.models, None] / (n - rank)
+                for values, leverage in stack.apply(rows, shared):
                     variances = robust_variances(robust, values[:, 0], leverage, n, rank, dispersion)
                     total = total + (values[:, 1:] * variances[:, None]) @ values[:, 1:].swapaxes(1, 2)
                 found.append(total.ravel())
             return np.concatenate(found)
 
         flat = candidates.sum_over_rows(sandwiches)
-        for batch in batches:
-            count, df = len(batch.models), batch.maps.shape[1] - 1
+        for stack in stacks:
+            count, df = len(stack.models), stack.maps.shape[1] - 1
             own, flat = np.split(flat, [count * df * df])
-            z = np.array([effects[model] for model in batch.models])[:, :, None]
+            z = np.array([effects[model] for model in stack.models])[:, :, None]
             # The ridge is only for rows that have no variance at all, as a group of equal responses has.
-            ridge = (1e-14 * sse[batch.models] / n)[:, None, None] * np.eye(df)
-            statistics[batch.models] = (z * np.linalg.solve(own.reshape(count, df, df) + ridge, z)).sum(
+            ridge = (1e-14 * sse[stack.models] / n)[:, None, None] * np.eye(df)
+            statistics[stack.models] = (z * np.linalg.solve(own.reshape(count, df, df) + ridge, z)).sum(
                 axis=(1, 2)
             )
         return statistics
 
-    def prediction_errors(self, moves: Sequence[Move], adding: bool, ranks: Ints, source: Source) -> Floats:
+    def prediction_errors(
+        self, moves: Sequence[Move], adding: bool, ranks: Ints, error_kind: ErrorKind
+    ) -> Floats:
         groups = self._columns(moves)
-        if source == "press":
+        if error_kind == "press":
             return press(self._candidates, _row_maps(self._qr, groups, adding)[0], self._qr.basis)
         return cross_validate(self._by_fold(groups, adding), ranks)
 
@@ -113,7 +116,7 @@ class LeastSquaresNeighborhood(Neighborhood):
 def _row_maps(
     qr: UpdatableQR, groups: Sequence[Ints], adding: bool, after: bool = True
 ) -> tuple[list[RowMaps], list[Floats]]:
-    """Those of the models `after` each move, or else before it, in batches that change the rank alike.
+    """Those of the models `after` each move, or else before it, in stacks that change the rank alike.
 
     Also gives the response's part along each of a move's directions.
     """
@@ -122,5 +125,5 @@ def _row_maps(
     changes = [qr.change(group, adding) for group in groups]
     for number, (directions, effects) in enumerate(changes):
         alike[len(effects)][number] = np.vstack([coef + directions @ (sign * effects), directions.T])
-    batches = [RowMaps(np.array(list(maps)), np.array(list(maps.values())), sign) for maps in alike.values()]
-    return batches, [effects for _, effects in changes]
+    stacks = [RowMaps(np.array(list(maps)), np.array(list(maps.values())), sign) for maps in alike.values()]
+    return stacks, [effects for _, effects in changes]

@@ -9,7 +9,7 @@ from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.leverage import press_terms
 
-BATCH_CELLS = 2**17
+STACK_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class RowMaps:
     def apply(self, rows: Floats, shared_leverage: Floats) -> Iterator[tuple[Floats, Floats]]:
         """For a cache full of rows at a time: the maps' values, and the leverages. The last axis is the rows."""
         count, width, _ = self.maps.shape
-        step = max(BATCH_CELLS // (count * width), 64)
+        step = max(STACK_CELLS // (count * width), 64)
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
             values = (self.maps.reshape(count * width, -1) @ rows[part].T).reshape(count, width, -1)
             leverage = np.einsum("mkr,mkr->mr", values[:, 1:], values[:, 1:])
@@ -48,22 +48,22 @@ def leverage_in(basis: Floats, rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates))
 
 
-def press(candidates: CandidateColumns, batches: Sequence[RowMaps], shared: Floats) -> Floats:
+def press(candidates: CandidateColumns, stacks: Sequence[RowMaps], shared: Floats) -> Floats:
     """(2, models): PRESS, and how many rows have leverage 1. `shared` is the basis common to all the models."""
 
     def of_block(block: Floats) -> Floats:
         rows, total = (
             candidates.standardize(block),
-            np.zeros((2, sum(len(batch.models) for batch in batches))),
+            np.zeros((2, sum(len(stack.models) for stack in stacks))),
         )
         shared_leverage = leverage_in(shared, rows)
-        for batch in batches:
-            for values, leverage in batch.apply(rows, shared_leverage):
+        for stack in stacks:
+            for values, leverage in stack.apply(rows, shared_leverage):
                 errors = press_terms(values[:, 0], leverage)
                 sums = errors.sum(axis=1)
-                total[0, batch.models] += sums
+                total[0, stack.models] += sums
                 if np.isinf(sums).any():
-                    total[1, batch.models] += np.isinf(errors).sum(axis=1)
+                    total[1, stack.models] += np.isinf(errors).sum(axis=1)
         return total
 
     return candidates.sum_over_rows(of_block)

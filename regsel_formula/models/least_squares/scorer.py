@@ -14,12 +14,12 @@ from scipy.linalg import lapack
 from regsel_formula import jit
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints, echelon
 from regsel_formula.linalg.updating import UpdatableQR
-from regsel_formula.models.criteria import CriterionContext, Source
+from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.least_squares.candidates import CandidateColumns, SumOverRows
 from regsel_formula.models.least_squares.neighborhood import LeastSquaresNeighborhood
 from regsel_formula.models.least_squares.prediction_errors import (
-    BATCH_CELLS,
+    STACK_CELLS,
     RowMaps,
     cross_validate,
     press,
@@ -44,8 +44,8 @@ class LeastSquaresScorer(Scorer):
 
     def fit(self, members: Bools) -> Subsets:
         sse, rank = np.empty(len(members)), np.empty(len(members), dtype=np.intp)
-        for batch in self._factor(self.candidates.matrix, members):
-            sse[batch.models], rank[batch.models] = batch.r[:, -1, -1] ** 2, batch.rank
+        for stack in self._factor(self.candidates.matrix, members):
+            sse[stack.models], rank[stack.models] = stack.r[:, -1, -1] ** 2, stack.rank
         return Subsets(members, sse, rank, sse)
 
     def detached(self) -> Scorer:
@@ -58,7 +58,8 @@ class LeastSquaresScorer(Scorer):
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         df, context = larger.rank - smaller.rank, self.context
         ss = max(smaller.deviance - larger.deviance, 0) if df else 0.0
-        test = FTest.of(ss, df, larger.deviance, context.n - larger.rank, context.floor)
+        df_resid = context.n - larger.rank
+        test = FTest.of(ss, df, larger.deviance / max(df_resid, 1), df_resid, context.floor)
         if self._robust and np.isfinite(test.F):
             around = LeastSquaresNeighborhood(self.candidates, context, self._robust, larger.terms)
             move = tuple(sorted(larger.terms - smaller.terms))
@@ -73,20 +74,20 @@ class LeastSquaresScorer(Scorer):
         qr = UpdatableQR(candidates.matrix[:, np.append(columns, -1)], place[columns])
         return qr.removals([place[candidates.term_columns[term]] for term in leaving])[0]
 
-    def prediction_errors(self, subsets: Subsets, source: Source) -> Floats:
+    def prediction_errors(self, subsets: Subsets, error_kind: ErrorKind) -> Floats:
         candidates, members = self.candidates, subsets.members
-        n_rows = self.context.n if source == "press" else 200 * len(candidates.folds)
+        n_rows = self.context.n if error_kind == "press" else 200 * len(candidates.folds)
         if self._is_long(members, n_rows) and jit.is_enabled():
             from regsel_formula.models.least_squares import compiled_errors  # imports numba
 
             masks = candidates.column_masks(members)
-            if source == "press":
+            if error_kind == "press":
                 return compiled_errors.press(candidates, masks)
             by_fold = compiled_errors.errors_by_fold(candidates, masks)
             return np.asarray(cross_validate(by_fold, subsets.rank)[0])
-        if source == "press":
-            batches = [batch.row_maps() for batch in self._factor(candidates.matrix, members)]
-            return np.asarray(press(candidates, batches, np.zeros((candidates.matrix.shape[1], 0)))[0])
+        if error_kind == "press":
+            stacks = [stack.row_maps() for stack in self._factor(candidates.matrix, members)]
+            return np.asarray(press(candidates, stacks, np.zeros((candidates.matrix.shape[1], 0)))[0])
         return np.asarray(cross_validate(self._errors_by_fold(members), subsets.rank)[0])
 
     def _is_long(self, members: Bools, n_rows: int) -> bool:
@@ -98,9 +99,9 @@ class LeastSquaresScorer(Scorer):
         for fold in self.candidates.folds:
             training, held_out = (self.candidates.standardize(part.r) for part in fold)
             errors, ranks = np.empty(len(members)), np.empty(len(members), dtype=np.intp)
-            for batch in self._factor(training, members):
-                errors[batch.models] = squared_errors(batch.row_maps().maps[:, 0], held_out)
-                ranks[batch.models] = batch.rank
+            for stack in self._factor(training, members):
+                errors[stack.models] = squared_errors(stack.row_maps().maps[:, 0], held_out)
+                ranks[stack.models] = stack.rank
             yield errors, ranks
 
     def _factor(self, matrix: Floats, members: Bools) -> Iterator["_FactoredModels"]:
@@ -111,7 +112,7 @@ class LeastSquaresScorer(Scorer):
         by_column = np.zeros((matrix.shape[1], max(len(matrix), widths.max(initial=0))))
         by_column[:, : len(matrix)] = matrix.T
         while width := widths.max(initial=0):
-            models = np.flatnonzero(widths == width)[: 1 + BATCH_CELLS // (width * by_column.shape[1])]
+            models = np.flatnonzero(widths == width)[: 1 + STACK_CELLS // (width * by_column.shape[1])]
             columns = used[models].nonzero()[1].reshape(-1, width)
             r = np.asarray(np.linalg.qr(by_column[columns].swapaxes(1, 2), mode="r"))
             is_aliased = np.abs(r.diagonal(axis1=1, axis2=2)[:, :-1]) <= RANK_TOLERANCE

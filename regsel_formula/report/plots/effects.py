@@ -14,7 +14,7 @@ from regsel_formula.design.evaluate import recode
 from regsel_formula.design.summaries import NumericSummary, Summary
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.errors import ModelError, RegselError, suggest
-from regsel_formula.inference.effects import Effects
+from regsel_formula.inference.effects import MarginalEffects
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import linear_predictor
 from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, name_columns, short
@@ -60,7 +60,7 @@ class _Axis:
 
 
 def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> Iterator[Panel]:
-    table = Effects(analysis.estimate, analysis.percentiles)
+    table = MarginalEffects(analysis.estimate, analysis.percentiles)
     summaries = {column: table.summary(column) for column in analysis.estimate.encoder.column_variables}
     pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
     caption = (
@@ -123,7 +123,7 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
     return found
 
 
-def _span(table: Effects, column: str) -> Sequence[float]:
+def _span(table: MarginalEffects, column: str) -> Sequence[float]:
     """Across the data's range; in a loaded model, which does not know that, from the 5th to the 95th percentile."""
     if not isinstance(summary := table.summary(column), NumericSummary):
         return ()
@@ -138,7 +138,7 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
         dense = np.quantile(x_of, np.linspace(0, 1, _POINTS_OF_A_CURVE), method="nearest")
         across = replace(across, values=list(np.union1d(np.array(across.values, float), dense)))
     at = {axis.column: axis.values for axis in (lines, across) if axis}
-    table = Effects(analysis.estimate, analysis.percentiles).means(list(at), at).columns
+    table = MarginalEffects(analysis.estimate, analysis.percentiles).means(list(at), at).columns
     estimate, lower, upper = (
         np.reshape(table[name], (-1, len(across.values))) for name in ("estimate", "lower", "upper")
     )
@@ -174,7 +174,7 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
 
 def _rows(analysis: Analysis, across: _Axis, lines: _Axis | None) -> tuple[Any, Any, Any]:
     """For a sample of the rows: the residual, the line that it belongs to, and its place across."""
-    predictor, encoder, parts = analysis.estimate.predictor, analysis.estimate.encoder, [np.zeros((3, 0))]
+    predictor, encoder, parts = analysis.estimate.point, analysis.estimate.encoder, [np.zeros((3, 0))]
     for batch in analysis.residuals.sample if analysis.residuals else ():
         if any(axis and axis.column not in batch.columns for axis in (across, lines)):
             break  # a candidate that the model dropped

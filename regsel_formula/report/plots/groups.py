@@ -16,7 +16,7 @@ _MOST_PANELS, _MOST_NAMED = 9, 30
 
 
 def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
-    names, count = list(grouped.margins), len(grouped.groups)
+    names, count = list(grouped.half_widths), len(grouped.groups)
     caption = "Estimates with 95% confidence limits. A group that cannot estimate one has no point."
     if len(names) > _MOST_PANELS:
         caption += f" These are the first {_MOST_PANELS} of {len(names):,} coefficients."
@@ -28,8 +28,11 @@ def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
 
 
 def _draw(grouped: GroupedAnalysis, name: str, axes: "Axes") -> None:
-    estimates, margins = np.array(grouped.comparison.columns[name], float), np.array(grouped.margins[name])
-    rows = np.column_stack([estimates, estimates - margins, estimates + margins])
+    estimates, half_widths = (
+        np.array(grouped.comparison.columns[name], float),
+        np.array(grouped.half_widths[name]),
+    )
+    rows = np.column_stack([estimates, estimates - half_widths, estimates + half_widths])
     is_named = len(rows) <= _MOST_NAMED
     estimate, lower, upper = (rows if is_named else rows[np.argsort(rows[:, 0])]).T
     places = np.arange(len(rows))

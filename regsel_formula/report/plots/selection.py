@@ -35,7 +35,7 @@ def steps(table: ResultTable) -> Iterator[Panel]:
         f"{'+' if action == 'add' else '−'} {term}"
         for action, term in zip(columns["action"], columns["term"], strict=True)
     ]
-    has_value = CRITERIA[criterion].source != "test"
+    has_value = CRITERIA[criterion].error_kind != "test"
 
     def draw(axes: "Axes") -> None:
         if has_value:
@@ -47,7 +47,7 @@ def steps(table: ResultTable) -> Iterator[Panel]:
             axes.yaxis.set_minor_formatter("")
         is_named = len(moves) <= _MOST_NAMED_STEPS
         places = np.arange(len(values)) + (0 if is_named or has_value else 1)
-        drops = np.array([name.startswith("−") for name in names])
+        drops = np.array([False] * has_value + [action == "drop" for action in columns["action"]])
         axes.plot(places, values, color=GREY, linewidth=1)
         for chosen, color, marker in [(~drops, BLUE, "o"), (drops, RED, "v")]:
             axes.plot(places[chosen], values[chosen], marker, color=color, markersize=5.5 if is_named else 3)
@@ -69,7 +69,7 @@ def subsets(table: ResultTable) -> Iterator[Panel]:
     shown = len(columns["p"])
     models = f"the best {shown:,} of {count:,} models" if shown < count else "the models listed"
     for name in dict.fromkeys([criterion, "Cp"]) if count > 1 else ():
-        if np.isfinite(columns[name]).any():
+        if name in columns and np.isfinite(columns[name]).any():
             caption = "A model with little bias lies near the line Cp = p, or below it." * (name == "Cp")
             draw = partial(_against_size, columns, name, table.facts["winner"])
             yield Panel(f"{name} of {models}", draw, caption)

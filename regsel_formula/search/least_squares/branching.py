@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regsel_formula.jit.compiling import thread_count
+from regsel_formula.jit.compiling import kernel_threads
 from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.least_squares.candidates import CandidateColumns
@@ -80,7 +80,7 @@ class _TreeSearch:
         self.problem = problem = shortlist.problem
         self.terms = term_columns(problem, candidates, shortlist.by_rank)
         self.relaxation = relax(self.terms)
-        self.groups = held_out_groups(candidates, self.terms, problem.criterion.source)
+        self.groups = held_out_groups(candidates, self.terms, problem.criterion.error_kind)
         self.thresholds = new_thresholds(problem, self.terms, self.relaxation.margin, shortlist.by_rank)
         self.signal, self.next_task = np.array([GO]), np.zeros(1, np.intp)
         self.workers = [self._new_worker()]
@@ -103,7 +103,7 @@ class _TreeSearch:
         explore(self.workers[0], self.tasks, self.next_task, _SOLO_EFFORT)
         self._end_round(is_breadth_first=True)
         if len(self.tasks):
-            self.workers += [self._new_worker() for _ in range(thread_count() - 1)]
+            self.workers += [self._new_worker() for _ in range(kernel_threads() - 1)]
             with ThreadPoolExecutor(len(self.workers)) as pool:
                 self._run_until(min(time.monotonic() + _LONG_SECONDS, self.deadline), pool, bar)
                 if len(self.tasks):

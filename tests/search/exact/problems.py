@@ -184,7 +184,7 @@ def _independent(x):
 def _fit(case, terms, x, y):
     q, r, kept = _independent(x)
     errors = residuals = y - q @ (q.T @ y)
-    weakest, source = _least_singular_value(r), case.problem.criterion.source
+    weakest, source = _least_singular_value(r), case.problem.criterion.error_kind
     if source == "press":
         room = 1 - np.sum(q * q, axis=1)
         errors = residuals / room if room.min() > 1e-9 else np.array([np.inf])

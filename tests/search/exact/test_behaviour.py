@@ -211,15 +211,12 @@ def test_a_constant_response_among_many_terms_chooses_none():
 
 
 @pytest.mark.parametrize("select", ["PRESS, method=best", "CV, method=best", "PRESS, method=subsets"])
-@pytest.mark.filterwarnings("ignore:.* is infinite for any model with g")
-def test_a_strong_factor_with_a_level_of_one_row_does_not_stall_the_search(select):
+def test_a_strong_factor_with_a_level_of_one_row_is_refused_rather_than_left_out(select):
     group = np.append(np.arange(199) % 2, 2)
     data = table(200, 22).assign(g=pd.Categorical(group), y=lambda d: d.y + 5 * group)
 
-    result = rs.fit(f"y ~ . | select({select}, time_limit=10)", data)
-
-    assert result.proven
-    assert "g" not in result.terms
+    with pytest.raises(rs.ModelError, match="infinite for any model with g, though by BIC"):
+        rs.fit(f"y ~ . | select({select}, time_limit=10)", data)
 
 
 def test_a_pair_that_only_works_together_is_found_among_far_more_columns_than_rows():

@@ -16,7 +16,7 @@ import numpy as np
 from regsel_formula.jit.compiling import compiled, inlined
 from regsel_formula.jit.simd import PACKET, aligned, broadcast, dot, fill_row, load, store, total
 from regsel_formula.linalg.arrays import Floats, Ints
-from regsel_formula.models.criteria import Source
+from regsel_formula.models.criteria import ErrorKind
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.gram_schmidt import GramSchmidt, fit_requested, new_gram_schmidt
 from regsel_formula.search.least_squares.term_columns import EXACT_TOLERANCE, TermColumns
@@ -44,7 +44,7 @@ class HeldOutGroups(NamedTuple):
     intercept: int
 
 
-def held_out_groups(candidates: CandidateColumns, terms: TermColumns, source: Source) -> HeldOutGroups:
+def held_out_groups(candidates: CandidateColumns, terms: TermColumns, error_kind: ErrorKind) -> HeldOutGroups:
     """Single rows for PRESS. For CV, the folds, each with its R factor in place of its rows."""
     intercept = int(candidates.intercept)
     columns = np.append(np.arange(intercept), terms.columns)
@@ -54,10 +54,10 @@ def held_out_groups(candidates: CandidateColumns, terms: TermColumns, source: So
         parts.append(candidates.standardize(block)[:, columns])
         return np.zeros(1)
 
-    if source == "folds":
+    if error_kind == "folds":
         parts += [candidates.standardize(held_out.r)[:, columns] for _, held_out in candidates.folds]
         rows = np.array([np.pad(part, [(0, max(map(len, parts)) - len(part)), (0, 0)]) for part in parts])
-    elif source == "press" and candidates.rfactor.n_rows * len(columns) <= _MOST_CELLS:
+    elif error_kind == "press" and candidates.rfactor.n_rows * len(columns) <= _MOST_CELLS:
         candidates.sum_over_rows(keep_rows)
         rows = np.concatenate(parts)[:, None]
     else:

@@ -7,6 +7,7 @@ from regsel_formula.search.least_squares.kernel.worker import Worker, has_backwa
 
 # Rows of scratch. By free term: its sort key, its cost, and its key without its dependants. Then costs by column.
 _KEY, _COST, _OWN_KEY, _BY_COLUMN = range(4)
+# The last bits of a key, enough to number the terms of any exact search. `float_bits` is row _KEY, as integers.
 _TERM_BITS = 2**13 - 1
 _TINY = 1e-200
 

@@ -141,7 +141,7 @@ def _scan_last_children(worker: Worker, depth: int, dim: int, earliest: int, las
     """
     terms, added_dim, node = worker.terms, worker.branch.added_dim, worker.branch.nodes[depth]
     wanted, has_max_size = dim - node.fixed_dim, node.n_fixed + last == terms.max_size
-    if has_max_size and added_dim[depth, last] < wanted:
+    if has_max_size and added_dim[depth, last] < wanted:  # no more terms may join, and it is too small
         return last - 1
     has_one_model = has_max_size or (terms.least_dim > 0 and added_dim[depth, last] == wanted)
     split = last if has_one_model else last + 1
@@ -149,9 +149,10 @@ def _scan_last_children(worker: Worker, depth: int, dim: int, earliest: int, las
         if not (has_max_size or worker.thresholds.by_rank):
             return last
     elif has_max_size or node.n_free - last >= _FEW_TO_DROP or not has_backward_system(worker):
+        # Trying the few terms to add is quicker than dropping the many others one by one.
         while split > earliest and wanted - added_dim[depth, split - 1] <= 2:
             split -= 1
-    else:
+    else:  # so few terms are left to drop that the tree is the quicker way
         return last
     return split - 1 if split <= last and scan_forward(worker, depth, split, dim) else last
 

@@ -1,0 +1,61 @@
+"""Fitting a model's terms again to held-out rows, and comparing the two sets of coefficients."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regsel_formula.design.design import Design
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.schema import summarize_frame
+from regsel_formula.design.summaries import FactorSummary
+from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.fitter import Fit
+
+
+def refit(trained: Estimate, encoder: Encoder, frame: ModelFrame) -> Fit:
+    """The trained terms on these rows, with the training rows' centers and order of levels.
+
+    `encoder` is that of the training rows, with all the candidates that these rows have values for.
+    """
+    schema, layout = summarize_frame(frame, encoder.state), encoder.layout
+    factors = {name: s for name, s in schema.summaries.items() if isinstance(s, FactorSummary)}
+    levels = {}
+    for name in (name for name in layout.variables if name in layout.levels):
+        order = dict.fromkeys([*layout.levels[name], *factors[name].texts])
+        levels[name] = tuple(filter(set(factors[name].texts).__contains__, order))
+    summaries = {**encoder.summaries, **factors}
+    encoder = replace(
+        encoder, weight=frame.formula.weight, summaries=summaries, cross_tables=schema.cross_tables
+    )
+    design, chosen = Design(frame, schema, encoder).recoded(layout.terms, levels), set(trained.layout.terms)
+    fitter = trained.family.fitter(design, trained.family, trained.covariance.robust)
+    fit: Fit = fitter.fit([number for number, term in enumerate(layout.terms) if term in chosen])
+    return fit
+
+
+def lacking_levels(trained: Estimate, held_out: Fit) -> list[tuple[str, str]]:
+    """The factors and levels of the trained model that have no held-out row."""
+    layout, present = trained.layout, held_out.fitter.design.encoder.layout.positions
+    return [
+        (v, level) for v in layout.variables for level in layout.levels.get(v, ()) if level not in present[v]
+    ]
+
+
+def comparable_table(trained: Estimate, held_out: Fit) -> tuple[dict[str, Floats], Bools]:
+    """The held-out rows' table of the trained coefficients, and which of those they can estimate."""
+    if lacking_levels(trained, held_out):  # each needs its place, or the others would change their meaning
+        design, own = held_out.fitter.design, held_out.fitter.design.encoder.layout.levels
+        levels = {v: tuple(dict.fromkeys([*trained.layout.levels[v], *own[v]])) for v in own}
+        fitter = held_out.fitter.on(design.recoded(trained.layout.terms, levels))
+        held_out = fitter.fit(fitter.all_terms)
+    estimate, first = held_out.estimate, trained.reported
+    second, place = estimate.reported, estimate.layout.spec.column_indices
+    # With aliased columns, a coefficient stands for a combination. The held-out rows must estimate the same one.
+    meanings = np.zeros((len(first.kept), len(second.kept)))
+    columns = [place[name] for name in trained.layout.names]
+    meanings[:, columns] = np.eye(len(first.kept)) if first.kept.all() else first.inverse @ first.r
+    is_estimable = second.null_space.estimable(meanings)
+    values = np.where(is_estimable & first.kept, meanings @ second.coef, np.nan)
+    return estimate.covariance.table(values, meanings @ second.inverse), is_estimable
