@@ -118,7 +118,7 @@ def test_effects_weigh_by_the_rows_unless_told_to_weigh_equally(d, options, mean
     assert crossed.slopes("x", by="g", **options).estimate.tolist() == approx([slope, slope])
 
 
-def test_the_shares_of_a_weighted_fit_are_sums_of_weights(d):
+def test_the_shares_of_a_weighted_fit_are_those_of_its_rows(d):
     means = rs.fit("y ~ g + t | weights(w)", d).means("g")
 
     assert means.estimate.tolist() == approx([9.75630831, 11.54571325])

@@ -21,7 +21,7 @@ def left_out_of_dot(
     A column that is nothing but a weight, a fold or a group is no predictor. One inside an expression may well be
     both, so the formula must say. The exception is a marker of held-out rows: text, or a number with two values.
     """
-    named = {variable.column for variable in expansion.variables.values()}
+    named = {variable.column for name, variable in expansion.variables.items() if name in expansion.alone}
     assert plan.response
     roles = dict.fromkeys(plan.response.columns, "the response")
     roles |= {column: "an offset" for offset in expansion.offsets for column in offset.columns}

@@ -148,7 +148,7 @@ def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:
         cause += "s are" if len(aliased) > 1 else " is"
         cause += " NaN. Look for a constant or redundant variable, or an empty cell."
         yield (
-            f"{listed(spoilt)} cannot be estimated, and so get no test or limits: e{cause}"
+            f"{listed(spoilt)} cannot be estimated, so no test or limits are given: e{cause}"
             if spoilt
             else f"E{cause}"
         )

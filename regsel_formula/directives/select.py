@@ -95,10 +95,13 @@ def _choose(study: Study, select: Directive) -> Selection:
         enter, remove = select["enter"], select["remove"]
         if method == "stepwise" and enter > remove:
             enter = remove = enter if "enter" in select else remove
-        start = range(len(terms)) if _starts_full(select) else _numbers(study, select["start"] or ())
+        start = range(len(terms)) if needs_full else _numbers(study, select["start"] or ())
         if start and not needs_full and _rank(problem, start) == n:
             raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-        path = stepwise.step(problem, method, start, enter, remove, select["joint"])
+        if criterion.name == "EBICc":
+            path = stepwise.step_past_stall(problem, method, start, select["joint"])
+        else:
+            path = stepwise.step(problem, method, start, enter, remove, select["joint"])
         limits = {
             name: at for name, at in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
         }

@@ -9,7 +9,7 @@ from regsel_formula.directives.analysis import ResultTable, as_columns
 from regsel_formula.directives.study import Procedure, Selection, Study
 from regsel_formula.inference.anova import TYPES, anova
 from regsel_formula.inference.hypotheses import TEST_COLUMNS, require_residual_df, test, test_terms
-from regsel_formula.inference.lack_of_fit import lack_of_fit
+from regsel_formula.inference.lack_of_fit import NOT_ROBUST, lack_of_fit
 from regsel_formula.language.equations import looks_like_coefficient, read_hypothesis
 from regsel_formula.language.options import Directive, Option, share, whole
 from regsel_formula.language.variables import read_row_value
@@ -59,7 +59,7 @@ def _lack_of_fit(study: Study, directive: Directive) -> list[ResultTable]:
     row = lack_of_fit(
         replace(residuals, streamed=study.design.frame) if directive.items else residuals, directive.items
     )
-    notes = ["This test takes the variances as equal, even under robust."] * bool(study.fitter.robust)
+    notes = [NOT_ROBUST] * bool(study.fitter.robust)
     return _tests("Lack of fit, against pure error", [row], notes)
 
 

@@ -4,7 +4,7 @@ The columns asked about form a grid. Other numeric columns sit at their means, a
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import frexp, prod
 from numbers import Real
@@ -46,16 +46,21 @@ class MarginalEffects:
 
     Attributes:
         percentiles: Of its numeric columns, from which their default values are taken.
-        weights: How other factors are averaged: by their shares of the rows, or equally.
+        weights: How other factors are averaged: by their shares of the rows, which is the default, or equally.
     """
 
     estimate: Estimate
     percentiles: Percentiles
-    weights: str = "proportional"
+    weights: str | None = None
 
     def __post_init__(self) -> None:
-        if self.weights not in WEIGHTS:
+        if self.weights not in (*WEIGHTS, None):
             raise RegselError(f"There is no weights={self.weights!r}. {suggest(str(self.weights), WEIGHTS)}")
+        if self.weights == "proportional" and self._is_equal:
+            raise ModelError(
+                "This model was saved in format version 1, without the counts that proportional weights need. "
+                'Fit it again, or give weights="equal".'
+            )
 
     def means(self, columns: Sequence[str], at: At = None) -> EffectsTable:
         axes = self._axes(columns, at)
@@ -90,10 +95,30 @@ class MarginalEffects:
             raise ModelError(
                 f"{column} has only one level here, so there is nothing to compare. Give it two or more."
             )
-        by_level = self._rows(axes).reshape(len(axes[column]), -1, encoder.layout.width + 1)
         title = f"Differences from {column} = {level_text(reference)}"
         title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
-        return self._table(title, axes | {column: others}, axes, np.concatenate(by_level[1:] - by_level[0]))
+        return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
+
+    def _differences(self, column: str, axes: Axes) -> Floats:
+        """Rows of each level less the first, over the cells that both have. Nested levels have their own cells."""
+        by_level = self._rows(axes).reshape(len(axes[column]), -1, self.estimate.layout.width + 1)
+        own = np.concatenate(by_level[1:] - by_level[0])
+        if self._is_equal or not self.estimate.aliased:
+            return own
+        points, over, each = self._points(axes), self._averaged(axes), by_level.shape[1]
+        later, model = np.arange(each, points.size), self.estimate.point
+        shared = average_where_estimable(model, points.take(later), over, less=points.take(later % each))
+        return np.where(model.estimable(shared)[:, None] | self._is_partly_crossed(column, over), shared, own)
+
+    def _is_partly_crossed(self, column: str, over: Iterable[str]) -> bool:
+        """Whether it shares a term and an empty cell with one of these factors, and none is nested in it."""
+        encoder = self.estimate.encoder
+        name, tables = encoder.column_variables[column], (encoder.cross_tables or {}).values()
+        pairs = (
+            t.margin([name, other]) for other in over for t in tables if {name, other} <= t.levels.keys()
+        )
+        gapped = [pair.counts > 0 for pair in pairs if not pair.counts.all()]
+        return bool(gapped) and all(has_rows.sum(axis=0).max() > 1 for has_rows in gapped)
 
     def summary(self, column: str) -> Summary:
         encoder = self.estimate.encoder
@@ -125,6 +150,29 @@ class MarginalEffects:
 
     def _rows(self, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
         """Rows [1 X offset], one for each point of the grid."""
+        points, over = replace(self._points(axes), nudge=nudge), self._averaged(axes)
+        if self._is_equal:
+            return average_rows(self.estimate.encoder, points, over, equal=True)
+        return average_where_estimable(self.estimate.point, points, over)
+
+    def _averaged(self, axes: Iterable[str]) -> frozenset[str]:
+        """The factors that are not in the grid."""
+        others, names = self._others(axes), self.estimate.encoder.column_variables
+        return frozenset([*(names[c] for c, s in others.items() if s.levels), *self._cuts(others)])
+
+    def _cuts(self, others: Mapping[str, Summary]) -> dict[str, Sequence[str]]:
+        """The factors such as I(x > 5), with their columns, where the model uses x in no other way."""
+        encoder = self.estimate.encoder
+        as_numbers = {c for v in encoder.inputs if v.name not in encoder.layout.levels for c in v.columns}
+        free = {c for c, summary in others.items() if not summary.levels and c not in as_numbers}
+        cuts = (v for v in encoder.inputs if free.intersection(v.columns) and not self._is_equal)
+        return {
+            v.name: v.columns
+            for v in cuts
+            if others.keys() >= set(v.columns) and as_numbers.isdisjoint(v.columns)
+        }
+
+    def _points(self, axes: Axes) -> Points:
         encoder, shape = self.estimate.encoder, [len(values) for values in axes.values()]
         if prod(shape) * encoder.layout.width > _MOST_CELLS:
             raise ModelError(
@@ -139,11 +187,7 @@ class MarginalEffects:
             columns[column] = (
                 np.array(values, dtype=float)[codes] if is_numeric else Labels(codes, tuple(values))
             )
-        points = Points(size, columns, nudge=nudge)
-        over = frozenset(encoder.column_variables[column] for column, s in others.items() if s.levels)
-        if self._is_equal:
-            return average_rows(encoder, points, over, equal=True)
-        return average_where_estimable(self.estimate.point, points, over)
+        return Points(size, columns)
 
     def _table(self, title: str, shown: Axes, asked: Iterable[str], rows: Floats) -> EffectsTable:
         estimate, encoder, first = self.estimate, self.estimate.encoder, self.estimate.layout.first
@@ -173,10 +217,12 @@ class MarginalEffects:
             if isinstance(s, NumericSummary) and (min(values) < s.low or max(values) > s.high):  # type: ignore[operator]
                 yield f"Some values of {column} lie outside the data, {s.low:.5g} to {s.high:.5g}. at= chooses others."
         others = self._others(axes)
-        if averaged := [column for column, summary in others.items() if summary.levels]:
+        cuts = self._cuts(others)
+        if averaged := [*(column for column, summary in others.items() if summary.levels), *cuts]:
             how = "with equal weights" if self._is_equal else "by their shares of the rows"
             lacking = ", leaving out empty cells" * bool(self.estimate.aliased and not self._is_equal)
             yield f"Averaged over the levels of {listed(averaged)}, {how}{lacking}."
+        others = {c: s for c, s in others.items() if not any(c in columns for columns in cuts.values())}
         if held := [
             f"{c} = {s.mean:.5g}" for c, s in others.items() if isinstance(s, NumericSummary) and not s.levels
         ]:

@@ -14,6 +14,10 @@ from regsel_formula.models.ftest import FTest
 from regsel_formula.models.residuals import Residuals, ResidualTable
 
 _MOST_STREAMED_GROUPS = 1_000_000
+# A robust variance of a group's mean would rest on its own few rows, or on none if it has one row.
+NOT_ROBUST = (
+    "Pure error pools the replicates' variances, so lack_of_fit takes them as equal, even under robust."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,8 @@ def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[st
         names = [*estimate.layout.variables, *(variable.name for variable in others)]
         raise ModelError(
             f"lack_of_fit needs replicates, and no two rows agree on {listed(names)}. "
-            "Name fewer in lack_of_fit(...), round them so that some do, or test higher powers: y ~ x^3 | order()."
+            f"{'Name fewer in lack_of_fit(...), r' if others and not given else 'R'}ound them so that some do, "
+            "or test higher powers: y ~ x^3 | order()."
         )
     if count <= estimate.rank:
         raise ModelError(

@@ -28,6 +28,7 @@ class Expansion:
     Attributes:
         variables: All that the right side names, subtracted ones too.
         from_dot: The columns that only `.` brought in.
+        alone: The variables that are added or subtracted by themselves, and not only within an interaction.
     """
 
     terms: Terms
@@ -35,6 +36,7 @@ class Expansion:
     offsets: tuple[Variable, ...]
     variables: dict[str, Variable]
     from_dot: frozenset[str]
+    alone: frozenset[str]
 
 
 def expand(node: Node, dot: Sequence[str]) -> Expansion:
@@ -43,8 +45,9 @@ def expand(node: Node, dot: Sequence[str]) -> Expansion:
     terms = expander.terms(node, single=False, on_top=True)
     ordered = dict(sorted(terms.items(), key=lambda item: len(item[0])))
     from_dot = frozenset(dot).difference(part.word for part in node.walk() if part.kind == "name")
+    alone = frozenset(term.powers[0][0] for term in [*terms, *expander.summands] if len(term) == 1)
     return Expansion(
-        ordered, expander.intercept, tuple(expander.offsets.values()), expander.variables, from_dot
+        ordered, expander.intercept, tuple(expander.offsets.values()), expander.variables, from_dot, alone
     )
 
 
@@ -74,6 +77,7 @@ class _Expander:
         self.is_subtracting = False
         self.offsets: dict[str, Variable] = {}
         self.variables: dict[str, Variable] = {}
+        self.summands: list[Term] = []
         self.products = 0
 
     def terms(self, node: Node, single: bool, on_top: bool = False) -> Terms:
@@ -133,11 +137,13 @@ class _Expander:
         subtracted: dict[str, Node] = {}
         for sign, part in summands:
             if sign == "+":
-                _unite(total, self.terms(part, single, on_top))
+                _unite(total, terms := self.terms(part, single, on_top))
+                self.summands += terms
                 added.append(part)
                 continue
             self.is_subtracting ^= True
             for term in self.terms(part, single=True):
+                self.summands.append(term)
                 if total.pop(term, None) is not None and len(term) == 1 and term.powers[0][1] == 1:
                     subtracted[term.name] = part
             self.is_subtracting ^= True

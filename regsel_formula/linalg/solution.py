@@ -1,11 +1,12 @@
 """The solution of one least-squares problem, and the questions about it that need no rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, pinv
 
 from regsel_formula.linalg.arrays import (
     RANK_TOLERANCE,
@@ -96,6 +97,21 @@ class Solution:
         vectors = -self._solve(self.r[:, aliased] @ weights)
         vectors[aliased] = weights
         return NullSpace(vectors, self._solve(_sketch(self.rank)))
+
+    def balanced(self, groups: Sequence[Ints], intercept: bool) -> Floats:
+        """Of all the coefficients that fit alike, those for which the groups of columns vary least in sum.
+
+        Aliased groups then share what they explain, whatever their order, units or coding.
+        """
+        r = (self.r / self.scale)[int(intercept) :]
+        squares = np.einsum("ij,ij->j", r, r)
+        # Each group gets the projection of one common vector, for which their sum is the fit.
+        inverses = (r / np.where(squares > RANK_TOLERANCE**2, squares, np.inf)).T
+        for columns in (columns for columns in groups if len(columns) > 1 and len(r)):
+            inverses[columns] = pinv(r[:, columns], atol=RANK_TOLERANCE, rtol=0)
+        common = np.linalg.lstsq(r @ inverses, self.effects[int(intercept) :], rcond=None)[0]
+        coef = inverses @ common / self.scale
+        return coef + self._solve(self.effects - self.r @ coef)  # the intercept, and what rounding lost
 
     def triangular(self, carried: Floats) -> tuple["Solution", Floats]:
         """Where `r` has other columns of the same span, the solution made triangular again.

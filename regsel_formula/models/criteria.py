@@ -100,18 +100,25 @@ def _aicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
     return 2 * p + 2 * (p + 1) * (p + 2) / np.maximum(c.n - p - 2, 0)
 
 
+def _log_choose(n: Any, k: Any) -> Any:
+    return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+
+
 def _ebic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
-    log_choices = -np.log1p(c.n_candidates) - special.betaln(c.n_candidates - k + 1, k + 1)
-    return p * np.log(c.n) + 2 * log_choices
+    return p * np.log(c.n) + 2 * _log_choose(c.n_candidates, k)
 
 
 def _ebicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
-    """EBIC's own penalty falls again past half the candidates, and is too small near as many terms as rows.
+    """EBIC's penalty falls again past half the candidates, and is too small where terms are many for the rows.
 
-    In both places a search by EBIC can settle on a large model of pure noise.
+    In both places it can prefer a large model of pure noise. For noise, SSE / SST is Beta(a, b), which is below
+    t with a chance of about t^a C(a + b - 1, a). So the best of all the models with k terms gains more than
+    `by_chance` only once in (k + 1)^2 times.
     """
-    room = np.maximum(c.n - p - 2, 0)
-    return np.where(room > 0, _ebic_penalty(c, p, np.minimum(k, c.n_candidates // 2)) * c.n / room, np.inf)
+    a, b, capped = (c.n - p) / 2, (p - c.intercept) / 2, np.minimum(k, c.n_candidates // 2)
+    log_odds = _log_choose(c.n_candidates, capped) + _log_choose(a + b - 1, a) + 2 * np.log1p(k)
+    by_chance = np.where(a > 0, c.n / a * log_odds, np.inf) + c.intercept * np.log(c.n)
+    return np.fmax(_ebic_penalty(c, p, capped), by_chance)
 
 
 def _response_varies(c: CriterionContext) -> bool:

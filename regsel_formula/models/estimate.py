@@ -23,6 +23,7 @@ class PointEstimate:
     Attributes:
         coef: Of the columns at the encoder's working centers; zero where aliased.
         null_intercept: The intercept of the model without terms.
+        solution: Where `coef` came from. Without it, `coef` is taken to be `balanced` already.
     """
 
     encoder: Encoder
@@ -30,6 +31,16 @@ class PointEstimate:
     coef: Floats
     null_space: NullSpace
     null_intercept: float
+    solution: Solution | None = None
+
+    @cached_property
+    def balanced(self) -> "PointEstimate":
+        """The same fit, in which aliased terms share their effect: no prediction then depends on their order."""
+        if self.solution is None or self.solution.kept.all():
+            return self
+        layout = self.encoder.layout
+        groups = [columns - layout.first for columns in layout.term_columns]
+        return replace(self, coef=self.solution.balanced(groups, layout.intercept), solution=None)
 
     def linear(self, block: Floats) -> Floats:
         """The linear predictor of a block [1 X y], without the offset."""
@@ -81,8 +92,9 @@ class Estimate:
 
     @cached_property
     def point(self) -> PointEstimate:
+        solution = self.solution
         return PointEstimate(
-            self.encoder, self.family, self.solution.coef, self.solution.null_space, self.null_intercept
+            self.encoder, self.family, solution.coef, solution.null_space, self.null_intercept, solution
         )
 
     @cached_property

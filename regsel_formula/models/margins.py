@@ -139,17 +139,23 @@ def pieces(count: int, cells_each: int) -> list[Ints]:
 
 
 def average_where_estimable(
-    model: PointEstimate, points: Points, over: frozenset[str], widen: bool = False
+    model: PointEstimate,
+    points: Points,
+    over: frozenset[str],
+    widen: bool = False,
+    less: Points | None = None,
 ) -> Floats:
     """As `average_rows`; but where that average cannot be estimated, over only the cells that can.
 
     With `widen`, a point that no such average serves is averaged over the other factors of a term as well.
+    With `less`, each row is the difference from one of those points, in the same cells.
     """
     encoder = model.encoder
-    rows = average_rows(encoder, points, over)
+    rows = average_rows(encoder, points, over) - (average_rows(encoder, less, over) if less else 0)
     waiting = np.flatnonzero(~model.estimable(rows))
     aliased = _aliased_sets(model) if len(waiting) else []
     narrow = list(dict.fromkeys(own for names in aliased if (own := tuple(v for v in names if v in over))))
+    narrow.sort(key=len, reverse=True)
     # Try the cells of each set of factors, then of each pair of sets, and at last of whole terms.
     for sets in [*zip(narrow), *combinations(narrow, 2), *zip(aliased if widen else ())]:
         rest = [name for name in sets[-1] if name not in sets[0]]
@@ -157,6 +163,9 @@ def average_where_estimable(
         for piece in pieces(len(waiting), table.n_cells * rows.shape[1]) if len(waiting) else ():
             crossed, shares = points.take(waiting[piece]).crossed(table, encoder)
             by_cell = average_rows(encoder, crossed, over - table.levels.keys())
+            if less:
+                crossed = less.take(waiting[piece]).crossed(table, encoder)[0]
+                by_cell -= average_rows(encoder, crossed, over - table.levels.keys())
             weights = model.estimable(by_cell).reshape(len(piece), -1) * shares
             is_served = weights.any(axis=1)
             sums = np.einsum("ic,icj->ij", weights, np.nan_to_num(by_cell).reshape(*weights.shape, -1))

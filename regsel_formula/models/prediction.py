@@ -147,7 +147,7 @@ def predict_every_row(model: PointEstimate, batch: Batch) -> tuple[Floats, Bools
 def _from_averages(model: PointEstimate, batch: Batch) -> Floats:
     points = Points(len(batch), batch.columns)
     by_piece = (averaged_rows(model, points.take(rows)) for rows in pieces(len(batch), len(model.coef)))
-    return np.concatenate([model.linear(rows) + rows[:, -1] for rows in by_piece])
+    return np.concatenate([model.balanced.linear(rows) + rows[:, -1] for rows in by_piece])
 
 
 def linear_predictor(

@@ -64,7 +64,7 @@ def _layout_from_dict(
 
 def full_to_dict(full: PointEstimate) -> dict[str, Any]:
     """The model with all the candidates, as far as it differs from the chosen one: a few numbers for each column."""
-    return _terms_to_dict(full.encoder) | {"coef": full.coef, **full.null_space._asdict()}
+    return _terms_to_dict(full.encoder) | {"coef": full.balanced.coef, **full.null_space._asdict()}
 
 
 def full_from_dict(saved: dict[str, Any], chosen: PointEstimate) -> PointEstimate:

@@ -1,5 +1,6 @@
 """The result of one analysis."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -12,7 +13,7 @@ from regsel_formula.design.materializer import design_matrix, public_spec
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.select_tables import STEP_COLUMNS
-from regsel_formula.errors import ModelError, RegselError, suggest
+from regsel_formula.errors import ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
@@ -195,6 +196,8 @@ class Result(Savable):
             raise ModelError(
                 f'"{name}" is not a variable of the formula. {suggest(str(name), known, "variables")} {cure}'
             )
+        if self._outcome.estimate.covariance.robust:
+            warnings.warn(lack_of_fit.NOT_ROBUST, RegselWarning, stacklevel=3)
         return row(lack_of_fit.lack_of_fit(self._rows("lack_of_fit"), [by_name[name] for name in variables]))
 
     @_on_one_blas_thread
@@ -215,7 +218,7 @@ class Result(Savable):
         *columns: str,
         by: str | Sequence[str] = (),
         at: effects.At = None,
-        weights: str = "proportional",
+        weights: str | None = None,
     ) -> pd.DataFrame:
         """The fitted mean of each cell. Other numbers sit at their means.
 
@@ -228,7 +231,7 @@ class Result(Savable):
 
     @_on_one_blas_thread
     def slopes(
-        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
+        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str | None = None
     ) -> pd.DataFrame:
         """The derivative of the response in a column, in its own units, powers and interactions included.
 
@@ -239,7 +242,7 @@ class Result(Savable):
 
     @_on_one_blas_thread
     def differences(
-        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str = "proportional"
+        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str | None = None
     ) -> pd.DataFrame:
         """Each level's fitted mean less the reference level's.
 
@@ -305,7 +308,7 @@ class Result(Savable):
         warn((text for table in tables for text in table.warnings), depth=2)
         return Validation(tables)
 
-    def _effects(self, weights: str) -> effects.MarginalEffects:
+    def _effects(self, weights: str | None) -> effects.MarginalEffects:
         return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights)
 
     def _rows(self, wanted: str) -> Residuals:

@@ -41,8 +41,8 @@ def step(
     remove: float = REMOVE,
     joint: bool = True,
 ) -> list[ScoredModel]:
-    """The models passed through, from `start` (for "backward", from the full model) until no move qualifies."""
-    search = _Stepwise(problem, range(problem.n_terms) if method == "backward" else start, enter, remove)
+    """The models passed through, from `start` until no move qualifies."""
+    search = _Stepwise(problem, start, enter, remove)
     path = {search.here.subset.terms: search.here}
     with progress(f"{method} search", unit="steps") as bar:
         while (best := search.next_model(method, joint)) and best.subset.terms not in path:
@@ -50,6 +50,23 @@ def step(
             path[best.subset.terms] = best
             bar.advance()
     return list(path.values())
+
+
+def step_past_stall(problem: Problem, method: str, start: Sequence[int], joint: bool) -> list[ScoredModel]:
+    """As `step`; but when stuck, go on in the same direction, and resume from the best model on that way.
+
+    A strict criterion can block the first of many real terms, and nearly as many noise terms as rows prop each
+    other up. So the way forward is BIC's, and the way back leads to the smallest model.
+    """
+    path = step(problem, method, start, joint=joint)
+    if len(start) == problem.n_terms:
+        way = step(replace(problem, max_size=len(problem.keep)), "backward", path[-1].subset.terms)
+    else:
+        way = step(replace(problem, criterion=CRITERIA["BIC"]), "forward", path[-1].subset.terms, joint=joint)
+    errors, ranks, sizes = np.array([(m.error, m.subset.rank, len(m.subset.terms)) for m in way]).T
+    if not (best := int(problem.criterion.loss(problem.context, errors, ranks, sizes).argmin())):
+        return path
+    return path[:-1] + way[:best] + step(problem, method, way[best].subset.terms, joint=joint)
 
 
 def stepwise_model(problem: Problem) -> Subsets:

@@ -127,3 +127,19 @@ def test_a_pickled_spec_encodes_rows_in_another_process():
     )
 
     assert done.stdout.decode().strip() == "[[1.0, 2.0, 4.0]]"
+
+
+def test_an_unseen_level_is_refused_or_gives_a_blank_row():
+    result, new = rs.fit("y ~ x + g", mixed(0)), {"x": [1.0, 2.0], "g": ["b", "new"]}
+
+    with pytest.raises(rs.DataError, match="unseen"):
+        result.design_matrix(new)
+    np.testing.assert_array_equal(result.design_matrix(new, unseen="nan"), [[1, 1, 1, 0], [np.nan] * 4])
+
+
+def test_a_spec_whose_terms_were_altered_is_refused():
+    data = mixed(0)
+    spec = rs.fit("y ~ x + g", data).model_spec
+
+    with pytest.raises(rs.RegselError):
+        spec.update(formula="x + z", structure=None).get_model_matrix(data)

@@ -165,7 +165,8 @@ def test_an_order_of_levels_routes_new_rows_to_their_group():
     st.randoms(use_true_random=False),
 )
 def test_the_optimum_does_not_depend_on_the_order_of_terms(seed, formula, criterion, random):
-    (intercept, terms), data = formula, mixed(seed, 120).assign(k=np.resize(list("pqrsp"), 120))
+    (intercept, terms), data = formula, mixed(seed, 120)
+    data["k"] = data.groupby(["g", "h"]).cumcount().map(lambda row: "pqrsp"[row % 5])  # no cell has one row
     terms = random.sample(terms.split(), len(terms.split()))
 
     def loss(model):
@@ -191,13 +192,23 @@ def noise(n, p, seed):
     ("n", "p"), [(200, 1000), (100, 90), (30, 27), (20, 50), (200, 60), (60, 25), (400, 12)]
 )
 def test_the_default_search_finds_next_to_nothing_in_noise(n, p):
-    assert np.mean([len(rs.fit("x0 ~ . | select()", noise(n, p, seed)).terms) for seed in range(10)]) <= 1
+    for method in ["", *["method=backward", "method=stepwise, start=full"] * (p < n)]:
+        counts = [len(rs.fit(f"x0 ~ . | select({method})", noise(n, p, seed)).terms) for seed in range(10)]
+        assert np.mean(counts) <= 1
+
+
+def test_the_default_search_finds_the_active_effects_of_a_small_factorial():
+    """The filtration rates of Montgomery's Design and Analysis of Experiments, example 6.2."""
+    data = pd.DataFrame(itertools.product([-1, 1], repeat=4), columns=list("DCBA"))
+    data["y"] = [45, 71, 48, 65, 68, 60, 80, 65, 43, 100, 45, 104, 75, 86, 70, 96]
+
+    assert rs.fit("y ~ (A + B + C + D)^2 | select()", data).terms == ["A", "C", "D", "A:C", "A:D"]
 
 
 def test_the_default_criterion_still_finds_signals_and_says_what_it_is():
     data = noise(200, 60, 0)
 
-    for count, method in itertools.product([3, 45], ["stepwise", "backward"]):
+    for count, method in itertools.product([3, 45], ["forward", "stepwise", "backward"]):
         signal = data.assign(x0=data.x0 + 2 * data.iloc[:, 1 : count + 1].sum(axis=1))
         result = rs.fit(f"x0 ~ . | select(method={method})", signal)
         assert "EBICc is used" in result.summary()
@@ -219,3 +230,8 @@ def test_press_in_a_bootstrap_sample_leaves_out_all_copies_of_a_row(method):
 
     pd.testing.assert_series_equal(press, by_row)
     assert random.sum() < 1.3 * by_row.sum()
+
+
+def test_by_applies_the_checks_of_the_whole_table():
+    with pytest.raises(rs.RegselError, match="typo"):
+        rs.fit('y ~ C(g, ref="typo") | by(h)', mixed(0))

@@ -220,3 +220,14 @@ def test_a_refusal_names_its_cause_and_changes_no_file(model, arguments, message
 
     assert message in refusal(*arguments.split())
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_predict_takes_one_weight_for_all_the_rows(tmp_path):
+    data = pd.read_csv(CEMENT)
+    rs.fit("y ~ x1 | weights(x2)", data).save(model := tmp_path / "m.json")
+    data[["x1"]].to_csv(bare := tmp_path / "bare.csv", index=False)
+    data.assign(x2=4).to_csv(weighed := tmp_path / "weighed.csv", index=False)
+
+    assert "--weight" in refusal("predict", model, bare, "--interval", "prediction")
+    given = regsel("predict", model, bare, "--interval", "prediction", "--weight", 4)
+    assert given.stdout == regsel("predict", model, weighed, "--interval", "prediction").stdout

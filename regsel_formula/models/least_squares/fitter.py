@@ -34,6 +34,7 @@ from regsel_formula.models.scorer import Scorer
 
 # PRESS and robust tests pass over the rows again and again, so up to this size they are encoded only once.
 _MOST_CELLS_KEPT = 2**25
+_MOST_CANCELLED = 1e-3
 
 
 class LeastSquaresFitter(Fitter):
@@ -139,5 +140,11 @@ class LeastSquaresFitter(Fitter):
         if design.schema is not schema or own.layout is not whole.layout or not own.layout.can_shift(moved):
             return self.on(design)
         # Only centers differ, so the training rows' own columns are combinations of those compressed.
-        r = recenter(compressed.expanded().r, own.layout, whole.working_centers, own.working_centers)
-        return LeastSquaresFitter(design, self.family, self.robust, RFactor.of(r, schema.n))
+        merged = compressed.expanded()
+        r = recenter(merged.r, own.layout, whole.working_centers, own.working_centers)
+        rfactor = RFactor.of(r, schema.n)
+        if (rfactor.spread < _MOST_CANCELLED * merged.spread).any():
+            return self.on(
+                design
+            )  # what is left of a column may be only rounding, as of x:t where t is constant
+        return LeastSquaresFitter(design, self.family, self.robust, rfactor)
