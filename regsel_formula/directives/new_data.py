@@ -70,9 +70,7 @@ def _model_frame(
     layout = encoder.layout
     variables = {name: encoder.variables[name] for name in layout.variables}
     formula = ResolvedFormula(
-        expansion=Expansion(
-            dict.fromkeys(layout.terms, False), layout.intercept, encoder.offsets, variables, frozenset()
-        ),
+        expansion=Expansion(dict.fromkeys(layout.terms, False), layout.intercept, encoder.offsets, variables),
         response=encoder.response,
         variables=variables,
         weight=weight,

@@ -35,8 +35,8 @@ class Expansion:
     intercept: bool
     offsets: tuple[Variable, ...]
     variables: dict[str, Variable]
-    from_dot: frozenset[str]
-    alone: frozenset[str]
+    from_dot: frozenset[str] = frozenset()
+    alone: frozenset[str] = frozenset()
 
 
 def expand(node: Node, dot: Sequence[str]) -> Expansion:

@@ -224,7 +224,7 @@ def test_a_refusal_names_its_cause_and_changes_no_file(model, arguments, message
 
 def test_predict_takes_one_weight_for_all_the_rows(tmp_path):
     data = pd.read_csv(CEMENT)
-    rs.fit("y ~ x1 | weights(x2)", data).save(model := tmp_path / "m.json")
+    regsel("fit", "y ~ x1 | weights(x2)", CEMENT, "--save", model := tmp_path / "m.json")
     data[["x1"]].to_csv(bare := tmp_path / "bare.csv", index=False)
     data.assign(x2=4).to_csv(weighed := tmp_path / "weighed.csv", index=False)
 
