@@ -97,10 +97,10 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
     return Design(frame, schema, encoder)
 
 
-def check_memory(design: Design) -> None:
+def check_memory(design: Design, matrices: int = _MATRICES) -> None:
     """Refuse at once what would be killed later: a fit holds several matrices of its columns by themselves."""
     layout = design.encoder.layout
-    needed = _MATRICES * 8 * layout.width * min(layout.width, design.schema.n)
+    needed = matrices * 8 * layout.width * min(layout.width, design.schema.n)
     if needed < 2**29:
         return
     import psutil

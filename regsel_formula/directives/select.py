@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from regsel_formula.design.design import check_memory
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.directives import select_cautions as cautions
 from regsel_formula.directives.analysis import ResultTable
@@ -24,6 +25,8 @@ from regsel_formula.search.problem import Problem
 STEPPING = ("forward", "backward", "stepwise")
 EXACT = ("best", "subsets", "all")
 _MOST_FOR_BEST = 50
+# Of columns by columns, at the peak of an exact search: 26 were measured for a factor of 4,000 levels.
+_EXACT_MATRICES = 28
 
 _METHODS_WITH = {
     "enter": ("forward", "stepwise"),
@@ -88,6 +91,8 @@ def _choose(study: Study, select: Directive) -> Selection:
         )
     problem, proven = _pose(study, select, criterion, is_saturated=full_rank == n), None
     if method in EXACT:
+        if terms == fitter.all_terms and study.design.encoder.layout.width <= exact.MOST_EXACT_COLUMNS:
+            check_memory(study.design, _EXACT_MATRICES)
         ranking = exact.search(problem, method, select["top"], select["time_limit"])
         chosen, proven = positions(ranking.subsets.members[ranking.winner]), ranking.proven
         tabulate = partial(subsets_table, ranking=ranking)
