@@ -12,6 +12,11 @@ from regsel_formula.linalg.solution import Solution
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
+# glibc's malloc keeps freed memory for reuse only up to twice the largest array that it has seen freed, if that is
+# under 32 MB. Until then each block's pages go back to the system and are faulted in again, which can double the
+# time of a pass. This array is never touched, so it costs nothing.
+np.empty(30 * 2**20, dtype=np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class RFactor:

@@ -93,6 +93,8 @@ def main(commit, words=""):
     with tempfile.TemporaryDirectory() as earlier:
         archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", earlier], input=archive.stdout, check=True)
+        for folder in earlier, ROOT:  # compiling would leave one of the timed processes with a larger heap
+            worker(folder)("y ~ . | select()", "r", (5000, 20, False))
         versions = worker(earlier), worker(ROOT)
         for seconds in versions:
             seconds("y ~ x0 + a", "r", (5000,))  # imports
