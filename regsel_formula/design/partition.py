@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.model_frame import ModelFrame, Sampler
-from regsel_formula.linalg.arrays import Ints
+from regsel_formula.linalg.arrays import Ints, concatenate
 
 T = TypeVar("T")
 
@@ -43,8 +43,13 @@ class Partition:
         """In one pass, a summary of each part that has rows."""
 
         def summarize_parts(batch: Batch) -> dict[int, T]:
+            # Gathering all the parts at once reads each column while it is in the cache.
+            parts = split_by(self.assign(batch))
+            in_order = batch.take(concatenate(parts.values()))
+            spans = pairwise(accumulate(map(len, parts.values()), initial=0))
             return {
-                part: summarize(part, batch.take(rows)) for part, rows in split_by(self.assign(batch)).items()
+                part: summarize(part, in_order.take(slice(*span)))
+                for part, span in zip(parts, spans, strict=True)
             }
 
         def merge_parts(a: dict[int, T], b: dict[int, T]) -> dict[int, T]:
