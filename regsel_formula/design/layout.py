@@ -172,6 +172,11 @@ class Layout:
             np.logical_or, (values[name] < 0 for name in self.variables if name in self.levels), False
         )
 
+    @cached_property
+    def coef_columns(self) -> list[Ints]:
+        """Each term's positions among the coefficients."""
+        return [columns - self.first for columns in self.term_columns]
+
     def fill(self, out: Floats, values: Mapping[str, Any], centers: Mapping[str, float]) -> None:
         """Write the columns into `out`, in Fortran order. `values` holds numbers, or positions in `levels`."""
         powers: dict[tuple[str, int], Floats] = {}

@@ -103,7 +103,7 @@ def _choose(study: Study, select: Directive) -> Selection:
         start = range(len(terms)) if needs_full else _numbers(study, select["start"] or ())
         if start and not needs_full and _rank(problem, start) == n:
             raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-        if criterion.name == "EBICc":
+        if criterion.stalls:
             path = stepwise.step_past_stall(problem, method, start, select["joint"])
         else:
             path = stepwise.step(problem, method, start, enter, remove, select["joint"])

@@ -11,7 +11,7 @@ from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.fitter import Fit
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.stepwise import ScoredModel
+from regsel_formula.search.stepwise import ScoredModel, errors_and_sizes
 
 STEP_COLUMNS = ("action", "term", "df", "F", "p_value")
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
@@ -33,8 +33,7 @@ def steps_table(
     if criterion.error_kind == "test":
         detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
     else:
-        errors, ranks, sizes = np.array([(m.error, m.subset.rank, len(m.subset.terms)) for m in path]).T
-        start, *table[criterion.name] = criterion.value(problem.context, errors, ranks, sizes).tolist()
+        start, *table[criterion.name] = criterion.value(problem.context, *errors_and_sizes(path)).tolist()
         detail = f"from {start:.5g}"
     is_exact = bool(path[-1].subset.deviance <= problem.context.floor) and method != "backward"
     notes = ["No move qualified."] * (not rows) + [_EXACT_FIT] * is_exact

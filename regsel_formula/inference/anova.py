@@ -35,7 +35,7 @@ def _sequential(estimate: Estimate) -> list[FTest]:
     """Each term's test supposes that the later terms are absent, so their effects stand above its own."""
     kept = estimate.solution.kept
     row = estimate.rank - np.cumsum(kept)
-    groups = (row[columns][kept[columns]] for columns in estimate.term_columns)
+    groups = (row[columns][kept[columns]] for columns in estimate.layout.coef_columns)
     return test_groups(estimate, effects_with_errors(estimate)[::-1], groups)
 
 
@@ -45,7 +45,7 @@ def _adjusted(estimate: Estimate, type: int) -> list[FTest]:
         estimate.encoder,
         estimate.layout,
         estimate.reported,
-        estimate.term_columns,
+        estimate.layout.coef_columns,
     )
     effects = effects_with_errors(estimate)
     numbers = {name: encoder.summaries[name].levels for name in layout.variables if name not in layout.levels}

@@ -33,7 +33,9 @@ def vif(estimate: Estimate) -> list[float]:
             return float(singles[columns[0]])
         return float(np.exp(_log_volume(centered[:, columns]) + _log_volume(inverse[columns].T)))
 
-    return [inflation(own) if estimate.is_estimable[own].all() else np.inf for own in estimate.term_columns]
+    return [
+        inflation(own) if estimate.is_estimable[own].all() else np.inf for own in estimate.layout.coef_columns
+    ]
 
 
 def _log_volume(columns: Floats) -> float:

@@ -37,7 +37,7 @@ def test(estimate: Estimate, nodes: Sequence[Node]) -> dict[str, Any]:
 
 
 def test_terms(estimate: Estimate, terms: Sequence[int]) -> dict[str, Any]:
-    tested, solution = concatenate(estimate.term_columns[term] for term in terms), estimate.reported
+    tested, solution = concatenate(estimate.layout.coef_columns[term] for term in terms), estimate.reported
     names = " = ".join(estimate.layout.terms[term].name for term in terms)
     found = test_columns(estimate, solution, tested, solution.others(tested), effects_with_errors(estimate))
     return {"hypothesis": f"{names} = 0"} | vars(found)
@@ -72,7 +72,7 @@ def _equations(estimate: Estimate, node: Node) -> Floats:
     columns = (
         [_position(estimate, node)]
         if _is_coefficient(estimate, node)
-        else concatenate(estimate.term_columns[t] for t in _terms(estimate, [node]))
+        else concatenate(estimate.layout.coef_columns[t] for t in _terms(estimate, [node]))
     )
     return np.equal.outer(columns, np.arange(len(names) + 1)).astype(float)
 
@@ -84,7 +84,7 @@ def _position(estimate: Estimate, node: Node) -> int:
             if spelling in names:
                 return names.index(spelling)
     try:
-        columns = concatenate(estimate.term_columns[term] for term in _terms(estimate, [node]))
+        columns = concatenate(estimate.layout.coef_columns[term] for term in _terms(estimate, [node]))
     except FormulaError:
         name = node.word if node.kind == "name" else spell(node)
         raise node.error(

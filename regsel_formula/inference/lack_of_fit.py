@@ -66,10 +66,10 @@ def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[st
     count = len(groups.means)
     if count == estimate.n:
         names = [*estimate.layout.variables, *(variable.name for variable in others)]
+        cure = "Name fewer in lack_of_fit(...), round" if others and not given else "Round"
         raise ModelError(
             f"lack_of_fit needs replicates, and no two rows agree on {listed(names)}. "
-            f"{'Name fewer in lack_of_fit(...), r' if others and not given else 'R'}ound them so that some do, "
-            "or test higher powers: y ~ x^3 | order()."
+            f"{cure} them so that some do, or test higher powers: y ~ x^3 | order()."
         )
     if count <= estimate.rank:
         raise ModelError(

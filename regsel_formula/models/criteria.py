@@ -53,6 +53,7 @@ class Criterion:
         error_kind: What the error is: the deviance, or a sum of prediction errors ("press" or "folds"), which
             is never below the deviance. "test" has no value: moves are judged by their p-values.
         penalizes: False if the full model always wins.
+        stalls: Whether steps by it tend to stop early, so that a search should look further.
         defined: Whether the value means anything on this data.
     """
 
@@ -64,6 +65,7 @@ class Criterion:
     complement: bool = False
     error_kind: ErrorKind = "deviance"
     penalizes: bool = True
+    stalls: bool = False
     defined: Callable[[CriterionContext], bool] = lambda c: True
 
     @property
@@ -158,7 +160,13 @@ CRITERIA = {
             "BIC", "n ln(SSE / n) + p ln n", penalty=lambda c, p, k: p * np.log(c.n), by_likelihood=True
         ),
         Criterion("EBIC", "BIC + 2 ln C(candidates, terms)", penalty=_ebic_penalty, by_likelihood=True),
-        Criterion("EBICc", "EBIC, corrected for large models", penalty=_ebicc_penalty, by_likelihood=True),
+        Criterion(
+            "EBICc",
+            "EBIC, corrected for large models",
+            penalty=_ebicc_penalty,
+            by_likelihood=True,
+            stalls=True,
+        ),
         Criterion("PRESS", "the sum of squared leave-one-out errors", error_kind="press"),
         Criterion(
             "CV", "the mean squared error over folds", slope=lambda c, p, k: 1 / c.n, error_kind="folds"

@@ -9,7 +9,7 @@ from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recoding import multiply_out, recenter
 from regsel_formula.linalg.absorbed import AbsorbedProjection
-from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
+from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.linalg.lapack import times_upper
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
@@ -39,8 +39,9 @@ class PointEstimate:
         if self.solution is None or self.solution.kept.all():
             return self
         layout = self.encoder.layout
-        groups = [columns - layout.first for columns in layout.term_columns]
-        return replace(self, coef=self.solution.balanced(groups, layout.intercept), solution=None)
+        return replace(
+            self, coef=self.solution.balanced(layout.coef_columns, layout.intercept), solution=None
+        )
 
     def linear(self, block: Floats) -> Floats:
         """The linear predictor of a block [1 X y], without the offset."""
@@ -109,11 +110,6 @@ class Estimate:
     def padded(self, r: Floats) -> Floats:
         """With a column 0 even if there is no intercept, as the layout counts."""
         return r if self.layout.intercept else np.column_stack([np.zeros(len(r)), r])
-
-    @cached_property
-    def term_columns(self) -> list[Ints]:
-        """Each term's positions among the coefficients."""
-        return [columns - self.layout.first for columns in self.layout.term_columns]
 
     @cached_property
     def coef(self) -> Floats:

@@ -188,9 +188,7 @@ def _aliased_sets(model: PointEstimate) -> list[tuple[str, ...]]:
     encoder, layout = model.encoder, model.encoder.layout
     is_estimable = model.null_space.estimable_coefficients()
     aliased = (
-        t
-        for t, own in zip(layout.terms, layout.term_columns, strict=True)
-        if not is_estimable[own - layout.first].all()
+        t for t, own in zip(layout.terms, layout.coef_columns, strict=True) if not is_estimable[own].all()
     )
     variables = [encoder.variables[name] for term in aliased for name, _ in term.powers]
     involved = set(summarized_names(variables, encoder.column_variables))

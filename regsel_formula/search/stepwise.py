@@ -33,6 +33,11 @@ class ScoredModel(NamedTuple):
     unpredictable: float = 0
 
 
+def errors_and_sizes(path: Sequence[ScoredModel]) -> Floats:
+    """(3, models): what a criterion takes, which is each model's error, rank and count of terms."""
+    return np.array([(model.error, model.subset.rank, len(model.subset.terms)) for model in path]).T
+
+
 def step(
     problem: Problem,
     method: str,
@@ -63,8 +68,7 @@ def step_past_stall(problem: Problem, method: str, start: Sequence[int], joint: 
         way = step(replace(problem, max_size=len(problem.keep)), "backward", path[-1].subset.terms)
     else:
         way = step(replace(problem, criterion=CRITERIA["BIC"]), "forward", path[-1].subset.terms, joint=joint)
-    errors, ranks, sizes = np.array([(m.error, m.subset.rank, len(m.subset.terms)) for m in way]).T
-    if not (best := int(problem.criterion.loss(problem.context, errors, ranks, sizes).argmin())):
+    if not (best := int(problem.criterion.loss(problem.context, *errors_and_sizes(way)).argmin())):
         return path
     return path[:-1] + way[:best] + step(problem, method, way[best].subset.terms, joint=joint)
 

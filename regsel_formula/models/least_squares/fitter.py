@@ -143,8 +143,7 @@ class LeastSquaresFitter(Fitter):
         merged = compressed.expanded()
         r = recenter(merged.r, own.layout, whole.working_centers, own.working_centers)
         rfactor = RFactor.of(r, schema.n)
+        # What is left of a column may be only rounding, as of x:t where t is constant.
         if (rfactor.spread < _MOST_CANCELLED * merged.spread).any():
-            return self.on(
-                design
-            )  # what is left of a column may be only rounding, as of x:t where t is constant
+            return self.on(design)
         return LeastSquaresFitter(design, self.family, self.robust, rfactor)

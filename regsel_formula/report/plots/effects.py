@@ -116,7 +116,7 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
             np.nan_to_num(np.abs(estimate.coef_table["t"])),
             defaultdict[frozenset[str | None], float](float),
         )
-        for columns, block in zip(shared, estimate.term_columns, strict=True):
+        for columns, block in zip(shared, estimate.layout.coef_columns, strict=True):
             for pair in map(frozenset, [*combinations(columns, 2), *((column, None) for column in columns)]):
                 strength[pair] = max(strength[pair], t[block].max(initial=0))
         found.sort(key=lambda pair: -strength[frozenset(pair)])
