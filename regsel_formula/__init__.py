@@ -14,6 +14,7 @@ from regsel_formula.errors import DataError, FormulaError, ModelError, RegselErr
 
 if TYPE_CHECKING:
     from regsel_formula.api import fit, help, load, parse
+    from regsel_formula.frontends.estimator import RegselClassifier as RegselClassifier
     from regsel_formula.frontends.estimator import RegselRegressor as RegselRegressor
     from regsel_formula.language.plan import Plan
     from regsel_formula.result import GroupResults, Result, Stability, Validation
@@ -36,12 +37,14 @@ __all__ = [
     "parse",
 ]
 
+# Not in __all__, since they need scikit-learn.
+_ESTIMATORS = ["RegselClassifier", "RegselRegressor"]
 # Loaded on first use, so that `regsel --help` waits for no numerical library.
 _HOMES = {
     **dict.fromkeys(["fit", "help", "load", "parse"], "api"),
     **dict.fromkeys(["GroupResults", "Result", "Stability", "Validation"], "result"),
     "Plan": "language.plan",
-    "RegselRegressor": "frontends.estimator",  # not in __all__, since it needs scikit-learn
+    **dict.fromkeys(_ESTIMATORS, "frontends.estimator"),
 }
 
 
@@ -54,4 +57,4 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     """`help(rs)` fetches every name here, so one that cannot be loaded stays out."""
-    return sorted([*__all__, "__version__", *["RegselRegressor"] * bool(find_spec("sklearn"))])
+    return sorted([*__all__, "__version__", *_ESTIMATORS * bool(find_spec("sklearn"))])

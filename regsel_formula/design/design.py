@@ -65,6 +65,10 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
     A fold, a resample or a group `is_part`: it makes do without a reference level that it has lost.
     """
     formula, schema = frame.formula, learn_schema(frame, is_part, known)
+    if formula.coding.classes is None:
+        levels_of_y = schema.classes.levels if schema.classes else ()
+        formula = formula.with_coding(formula.coding.learned(formula.response, levels_of_y))
+        frame = replace(frame, formula=formula)
     _refuse_identifiers(formula, schema, is_part)
     summaries, expansion = schema.summaries, formula.expansion
     numeric = {name: s for name in formula.variables if isinstance(s := summaries[name], NumericSummary)}
@@ -87,6 +91,7 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         state=with_centers(schema.state, centers),
         working_centers=centers | for_accuracy,
         response=formula.response,
+        coding=formula.coding,
         offsets=expansion.offsets,
         weight=formula.weight,
         variables=formula.variables,

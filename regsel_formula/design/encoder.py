@@ -14,6 +14,7 @@ from regsel_formula.design.evaluate import Evaluator, Orders, recode
 from regsel_formula.design.formula import column_variables
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.request import KnownLevels, merged_levels
+from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.summaries import FactorSummary, Summary
 from regsel_formula.language.transforms import State, center_of
 from regsel_formula.language.variables import Variable
@@ -25,12 +26,16 @@ _MANY_LEVELS = 32
 
 
 class Observations(NamedTuple):
-    """A batch's variables, evaluated. `values` has the predictors, as `Encoder.values` gives them."""
+    """A batch's variables, evaluated. `values` has the predictors, as `Encoder.values` gives them.
+
+    With `trials`, y is the share of successes, and the weights include the trials.
+    """
 
     values: dict[str, Any]
     y: Floats
     offset: Floats | float
     weights: Floats | None
+    trials: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +57,7 @@ class Encoder:
     state: State
     working_centers: Mapping[str, float]
     response: Variable
+    coding: ResponseCoding
     offsets: tuple[Variable, ...]
     weight: Variable | None
     variables: Mapping[str, Variable]
@@ -141,11 +147,16 @@ class Encoder:
 
     def observations(self, batch: Batch) -> Observations:
         evaluator = batch.evaluator(self.state)
-        y, weights = (
-            evaluator.numbers(self.response.node),
-            evaluator.numbers(self.weight.node) if self.weight else None,
-        )
-        return Observations(self.values(evaluator), y, self.offset(evaluator), weights)
+        y, trials = self.coding.values(self.response, batch, evaluator)
+        weights = evaluator.numbers(self.weight.node) if self.weight else None
+        if trials is not None:
+            weights = trials if weights is None else weights * trials
+        return Observations(self.values(evaluator), y, self.offset(evaluator), weights, trials)
+
+    @property
+    def outcomes(self) -> list[Variable]:
+        """The variables that the response needs."""
+        return [self.response, *filter(None, [self.coding.trials])]
 
     def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats]]:
         """The matrix [1 X last], a cache full of rows at a time. Each block is new, in Fortran order."""

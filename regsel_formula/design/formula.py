@@ -1,11 +1,13 @@
 """A formula resolved against a table's column names: which variables there are, and which columns to read."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from regsel_formula.design.evaluate import Orders
 from regsel_formula.design.request import KnownLevels, comparisons_in, request_for
+from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.roles import left_out_of_dot, refuse_bare_names
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.expand import Expansion
@@ -49,10 +51,17 @@ class ResolvedFormula:
     markers: tuple[Node, ...] = ()
     levels: KnownLevels | None = None
     orders: Orders = field(default_factory=dict)
+    coding: ResponseCoding = field(default_factory=ResponseCoding)
+
+    def with_coding(self, coding: ResponseCoding) -> "ResolvedFormula":
+        """The same formula once the response's classes are known. What it has already worked out is kept."""
+        formula = copy(self)
+        object.__setattr__(formula, "coding", coding)
+        return formula
 
     @cached_property
     def modelled(self) -> list[Variable]:
-        extras = [*self.expansion.offsets, *([self.weight] if self.weight else [])]
+        extras = [*self.expansion.offsets, *filter(None, [self.weight, self.coding.trials])]
         return [self.response, *self.variables.values(), *extras]
 
     @cached_property
@@ -102,7 +111,9 @@ class ResolvedFormula:
         return request_for(names, self.modelled, others, self.levels, self.expansion.from_dot)
 
 
-def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> ResolvedFormula:
+def resolve(
+    plan: Plan, coding: ResponseCoding, columns: Sequence[str], index: Container[str] = ()
+) -> ResolvedFormula:
     """`index` holds those of the columns that label the rows, which `.` leaves out."""
     response, known = response_of(plan), frozenset(columns)
     conditions = tuple(directive["condition"] for directive in plan.named("where"))
@@ -133,7 +144,7 @@ def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> R
         if name in centers:
             raise node.error(f"{name} is centered twice.", "Keep one.")
         centers[name] = node, value
-    helpers = tuple(v for v in [*plan.set_aside, *listed] if v is not response and v is not weight)
+    helpers = tuple(v for v in [*plan.set_aside, *listed] if v not in (response, weight, coding.trials))
     return ResolvedFormula(
         expansion,
         response,
@@ -146,6 +157,7 @@ def resolve(plan: Plan, columns: Sequence[str], index: Container[str] = ()) -> R
         centers_all,
         left_out,
         tuple(markers),
+        coding=coding,
     )
 
 

@@ -128,14 +128,21 @@ def _usable(formula: ResolvedFormula, batch: Batch) -> Usable:
         weights = evaluator.numbers(formula.weight.node)
         check_weights(batch, formula.weight, weights, kept)
         kept &= weights > 0
+    if formula.coding.trials:
+        trials = evaluator.numbers(formula.coding.trials.node)
+        check_weights(batch, formula.coding.trials, trials, kept, "number of trials")
+        # A row without trials says nothing, unless it claims successes, and is refused.
+        kept &= (trials > 0) | (evaluator.numbers(formula.response.node) != 0)
     used = int(np.count_nonzero(kept))
     missing_in = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
     counts = RowCounts(size, size - chosen, chosen - complete, complete - used, missing_in)
     return (None if used == size else kept), counts
 
 
-def check_weights(batch: Batch, weight: Variable, weights: Floats, wanted: Bools) -> None:
+def check_weights(
+    batch: Batch, weight: Variable, weights: Floats, wanted: Bools, noun: str = "weight"
+) -> None:
     batch.check_finite(weight, weights, exempt=~wanted)
     if len(negative := np.flatnonzero(wanted & (weights < 0))):
-        cause = f"The weight {weight.name} is negative ({weights[negative[0]]:g}) in"
-        raise RowError(cause, batch.index[negative[0]], "Use weights of 0 or more.")
+        cause = f"The {noun} {weight.name} is negative ({weights[negative[0]]:g}) in"
+        raise RowError(cause, batch.index[negative[0]], f"A {noun} is 0 or more.")

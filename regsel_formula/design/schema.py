@@ -15,6 +15,7 @@ from regsel_formula.design.evaluate import Evaluator, Orders, check_level_count
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.request import comparisons_in
+from regsel_formula.design.response import is_zero_or_one
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
 from regsel_formula.language.syntax import spell
@@ -33,6 +34,8 @@ class Schema:
         state: What the transforms had learned when the variables were evaluated.
         sizes: How many distinct rows each batch has.
         arguments: The summary of what each learning transform is applied to, by the text of its call.
+        classes: The levels of a response that is categorical.
+        is_binary: Whether every response is 0 or 1.
     """
 
     state: State
@@ -42,6 +45,8 @@ class Schema:
     arguments: Mapping[str, Summary] = field(default_factory=dict)
     orders: Orders = field(default_factory=dict)
     cross_tables: CrossTables = field(default_factory=dict)
+    classes: FactorSummary | None = None
+    is_binary: bool = True
 
     @property
     def n(self) -> int:
@@ -73,6 +78,10 @@ class Schema:
             _merge_each(self.arguments, other.arguments),
             {**self.orders, **other.orders},
             tables,
+            self.classes.merge(other.classes)
+            if self.classes and other.classes
+            else self.classes or other.classes,
+            self.is_binary and other.is_binary,
         )
 
 
@@ -122,7 +131,7 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
             arguments[call] = _summarize(Variable(spell(inner), inner), evaluator.numbers(inner), batch)
     if not formula.learning_calls.keys() <= state.keys():  # the variables must wait for the next pass
         return Schema(state, batch.counts, arguments=arguments)
-    _check_response(formula.response, evaluator.value(formula.response))
+    classes, is_binary = formula.coding.categories(formula.response, evaluator.value(formula.response)), False
     summaries, factors = {}, {}
     with np.errstate(all="ignore"):
         for name, variable in formula.summarized.items():
@@ -133,10 +142,14 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
             if is_factor and batch.copies is None and formula.crossed:
                 factors[name] = coded(column, summary)
     tables = cross_tabulate(formula.crossed, factors) if len(factors) > 1 else {}
-    for variable in (formula.response, *formula.expansion.offsets):
-        batch.check_finite(variable, evaluator.numbers(variable.node))
+    if not formula.coding.classes and not (classes and formula.coding.classes is None):
+        batch.check_finite(formula.response, y := evaluator.numbers(formula.response.node))
+        is_binary = is_zero_or_one(y)
+    for offset in formula.expansion.offsets:
+        batch.check_finite(offset, evaluator.numbers(offset.node))
     orders = declared_orders(batch.columns, formula.compared)
-    return Schema(state, batch.counts, {batch.key: batch.n_distinct}, summaries, arguments, orders, tables)
+    sizes = {batch.key: batch.n_distinct}
+    return Schema(state, batch.counts, sizes, summaries, arguments, orders, tables, classes, is_binary)
 
 
 def declared_orders(columns: Mapping[str, Column | Dates], names: Iterable[str]) -> Orders:
@@ -171,15 +184,6 @@ def _summarize(variable: Variable, column: Column, batch: Batch) -> Summary:
     if not (isfinite(low) and isfinite(high)):
         batch.check_finite(variable, column)
     return NumericSummary.of(column, low, high)
-
-
-def _check_response(response: Variable, column: Column) -> None:
-    if response.as_factor or (isinstance(column, Labels) and any(isinstance(v, str) for v in column.levels)):
-        example = f' For two classes, I({response.node.place.text} == "...") gives 0 and 1.'
-        raise DataError(
-            f"The response {response.name} is text or categories, and the model needs numbers. "
-            f"Choose a numeric column.{example}"
-        )
 
 
 def no_rows(counts: RowCounts, response: Variable) -> DataError:

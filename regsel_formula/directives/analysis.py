@@ -10,6 +10,7 @@ from regsel_formula.errors import listed
 from regsel_formula.language.variables import Variable
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.residuals import Percentiles, Residuals
+from regsel_formula.models.testing import Likelihood
 from regsel_formula.tables.model import Level
 
 # A table, column by column: lists or arrays of equal length.
@@ -52,7 +53,7 @@ class Analysis:
     Attributes:
         source: The formula as it was given; `formula` is that of the final model.
         design_notes, notes: What to know about the candidates, and about the final model.
-        residuals: None in a loaded model, which has no rows.
+        residuals, likelihood: None in a loaded model, which has no rows.
         full: The model with all the candidates. None if it was saved in format version 1.
     """
 
@@ -70,6 +71,7 @@ class Analysis:
     residuals: Residuals | None = None
     full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    likelihood: Likelihood | None = None
 
     @property
     def percentiles(self) -> Percentiles:

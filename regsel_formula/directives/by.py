@@ -87,6 +87,7 @@ def run_by(
         )
     placed = _GroupScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
     common = learn_design(ModelFrame.of(placed, formula)).encoder
+    formula = formula.with_coding(common.coding)
     groups, coefs, excluded = {}, [], None
     skipped: dict[Level, RegselError] = {}
     with progress("groups", len(levels.levels), "groups") as bar:

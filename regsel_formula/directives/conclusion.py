@@ -5,26 +5,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
+import numpy as np
+
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.directives.analysis import Analysis, ResultTable
+from regsel_formula.directives.family import write_family
 from regsel_formula.directives.study import Study
-from regsel_formula.errors import listed
+from regsel_formula.errors import counted, listed
 from regsel_formula.language.terms import write_terms
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.models.families import GAUSSIAN
+from regsel_formula.models.family import LARGEST_THETA
+from regsel_formula.models.fitter import Fit
 
 
 def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
     design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
-    full, context = study.fitter.full
-    criteria: dict[str, float] = {"n": estimate.n, "p": estimate.rank}
-    for name in estimate.family.criteria:
-        error = residuals.press if CRITERIA[name].error_kind == "press" else estimate.deviance
-        criteria[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(study.fit.terms)))
     return Analysis(
         source=study.source,
         formula=_write_formula(estimate, design),
@@ -32,14 +31,37 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
         counts=design.schema.counts,
         conditions=design.frame.formula.conditions,
         estimate=estimate,
-        criteria=criteria,
+        criteria=_criteria(study.fit),
         tables=tables,
         design_notes=[*_left_out(design), *_uncentered(design), *_row_counters(design)],
         notes=list(_notes(study, tables)),
-        warnings=[*_gap_warnings(design), *_level_warnings(design.encoder), *_aliasing_warnings(estimate)],
+        warnings=[
+            *_gap_warnings(design),
+            *_level_warnings(design.encoder),
+            *_aliasing_warnings(estimate),
+            *_fit_warnings(study.fit),
+        ],
         residuals=residuals,
-        full=full,
+        full=study.fitter.full[0],
+        likelihood=study.fit.likelihood,
     )
+
+
+def _criteria(fit: Fit) -> dict[str, float]:
+    estimate, family, context = fit.estimate, fit.estimate.family, fit.fitter.context
+    deviance = fit.likelihood.deviance if fit.likelihood else estimate.deviance
+    with np.errstate(all="ignore"):
+        own = {
+            "deviance": estimate.deviance,
+            "null_deviance": estimate.null_deviance,
+            "loglik": float(context.log_likelihood(np.asarray(deviance), estimate.n)),
+            "theta": family.theta if family.theta < LARGEST_THETA else math.inf,
+            "dispersion": estimate.covariance.dispersion,
+        }
+    for name in (name for name in family.criteria if name not in own):
+        error = fit.residuals.press if CRITERIA[name].error_kind == "press" else deviance
+        own[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(fit.terms)))
+    return {"n": estimate.n, "p": estimate.rank} | {name: own[name] for name in family.criteria}
 
 
 def _write_formula(estimate: Estimate, design: Design) -> str:
@@ -47,8 +69,9 @@ def _write_formula(estimate: Estimate, design: Design) -> str:
     summands = write_terms(layout.terms, encoder.variables) + [f"offset({o.text})" for o in encoder.offsets]
     right = " + ".join(summands if layout.intercept else ["0", *summands]) or "1"
     parts = [f"{encoder.response.text} ~ {right}"]
-    if estimate.family is not GAUSSIAN:
-        parts.append(f"family({estimate.family.name})")
+    classes = design.schema.classes  # two of them would be binomial unasked
+    if not estimate.family.is_normal or (classes and len(classes.counts) == 2):
+        parts.append(write_family(estimate.family, encoder))
     if centers := list(_center_arguments(encoder, design)):
         parts.append(f"center({', '.join(centers)})")
     if encoder.weight:
@@ -88,13 +111,21 @@ def _uncentered(design: Design) -> Iterator[str]:
 
 def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
     estimate, robust = study.fit.estimate, study.fitter.robust
-    if not estimate.df_resid:
+    family = estimate.family
+    if family.is_normal and study.design.schema.is_binary and not estimate.is_exact:
+        yield (
+            "The response is 0 or 1, so this is a linear probability model, whose predictions can pass 0 and 1. "
+            "For a logistic one, add family(binomial)."
+        )
+    if family.has_theta and family.theta == LARGEST_THETA:
+        yield "The counts vary no more than family(poisson) allows, so theta is infinite and this is that model."
+    if not estimate.covariance.df:
         yield "There are as many coefficients as rows, so the fit is exact and has no standard errors."
-    elif estimate.is_exact:
+    elif estimate.is_exact and family.has_dispersion:
         yield "The fit is exact to rounding, so its standard errors and p-values mean nothing."
     if robust:
         yield f"Standard errors and tests are {robust}."
-    if study.fit.residuals.press == math.inf and estimate.df_resid:
+    if family.is_normal and study.fit.residuals.press == math.inf and estimate.df_resid:
         robustly = " Under robust, the MSE stands in for its variance." if robust else ""
         yield f"PRESS is infinite because a row has leverage 1, as the only row of a level does.{robustly}"
     if study.selections:
@@ -102,6 +133,28 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         has_refit = any(table.kind == "refit" for table in tables)
         cure = "Those of the refit do." if has_refit else cure
         yield f"These p-values do not allow for the search, so they are too small. {cure}"
+
+
+def _fit_warnings(fit: Fit) -> Iterator[str]:
+    estimate, family = fit.estimate, fit.estimate.family
+    if estimate.separation:
+        names = listed(estimate.layout.names[column] for column in positions(estimate.is_unbounded))
+        cure = (
+            "For finite ones, use family(binomial, firth=true)."
+            if family.is_binomial
+            else "Merge such levels with others."
+        )
+        yield (
+            f"Separation: {counted(estimate.separation.n_rows, 'row')} can be fitted perfectly, so {names} "
+            f"can only run away, and no Wald test or limits are given. "
+            f"The deviance and its tests are those of the limit. {cure}"
+        )
+    if fit.likelihood and not fit.fitter.robust and (ratio := fit.likelihood.overdispersion()):
+        other = f"family(quasi{family.name})" + " or family(negbin)" * (not family.is_binomial)
+        yield (
+            f"The counts are overdispersed: they vary {ratio:.3g} times as much as family({family.name}) allows, "
+            f"so these standard errors and p-values are too small. Use {other}."
+        )
 
 
 def _row_counters(design: Design) -> Iterator[str]:

@@ -8,6 +8,7 @@ from regsel_formula.inference.effects import WEIGHTS, At, MarginalEffects
 from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import truth_word
+from regsel_formula.models.estimate import SCALES
 from regsel_formula.tables.model import Level
 
 
@@ -55,7 +56,9 @@ def _columns(directive: Directive) -> list[Node]:
 
 def _describe(study: Study, directive: Directive) -> list[ResultTable]:
     by, at = [node.word for node in directive["by"] or ()], directive["at"] and directive["at"].values
-    effects = MarginalEffects(study.fit.estimate, study.fit.residuals.percentiles, directive["weights"])
+    effects = MarginalEffects(
+        study.fit.estimate, study.fit.residuals.percentiles, directive["weights"], directive["scale"]
+    )
     if directive.name == "means":
         found = effects.means([node.word for node in directive.items] + by, at)
     else:
@@ -80,6 +83,11 @@ _WITHIN = (
         one_of("There are no weights", WEIGHTS),
         "How other factors are averaged: proportional to their rows, or equal.",
         WEIGHTS[0],
+    ),
+    Option(
+        "scale",
+        one_of("There is no scale", SCALES),
+        "In a generalized model: response or link. Default: response for means, and otherwise link.",
     ),
 )
 MEANS = Procedure(

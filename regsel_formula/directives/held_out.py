@@ -8,7 +8,7 @@ import numpy as np
 
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.directives.analysis import Analysis, ResultTable
+from regsel_formula.directives.analysis import Analysis, Columns, ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import counted, listed
@@ -17,38 +17,59 @@ from regsel_formula.models.estimate import Estimate
 from regsel_formula.resampling.held_out import HeldOutErrors
 
 
-def errors_table(
+def error_tables(
     scheme: str, errors: HeldOutErrors, trained: Estimate, warnings: Sequence[str], notes: Sequence[str] = ()
-) -> ResultTable:
-    """`scheme` says how the rows were held out."""
-    mspr, full, null = (errors.squares / errors.n).tolist()
+) -> list[ResultTable]:
+    """The errors; then for a binomial model, the calibration. `scheme` says how the rows were held out."""
+    mspr, full, null = squares = (errors.squares / errors.n).tolist()
+    family, notes, calibration = trained.family, list(notes), []
+    facts = {"mspr": mspr, "mspr_full": full, "mspr_null": null, "n": errors.n, "left_out": errors.unseen}
     if errors.unseen:
         rows = counted(errors.unseen, "held-out row")
-        notes = [
-            *notes,
-            f"For {rows}, the training rows lack a level or a cell. There that term gives its average.",
+        notes.append(
+            f"For {rows}, the training rows lack a level or a cell. There that term gives its average."
+        )
+    if family.is_normal:
+        columns: Columns = {
+            "error": ["MSE, training rows", "MSPR, this model", "MSPR, full model", "MSPR, mean alone"],
+            "value": [trained.covariance.dispersion / trained.mean_weight, *squares],
+            "rows": [trained.n, *[errors.n] * 3],
+        }
+        if not isclose(trained.mean_weight, 1):
+            notes.append("The MSE is divided by the mean weight, to be on the scale of the unweighted MSPR.")
+    else:
+        deviances = (errors.deviances / errors.n).tolist()
+        facts |= dict(zip(("deviance", "deviance_full", "deviance_null"), deviances, strict=True))
+        is_binary = family.is_binomial and not trained.encoder.coding.trials and not family.is_quasi
+        columns = {
+            "model": ["this model", "full model", "mean alone"],
+            "deviance": deviances,
+            "Brier" if is_binary else "MSPR": squares,
+            "rows": [errors.n] * 3,
+        }
+        if np.inf in deviances[:2]:
+            cure = " firth=true prevents that." * family.is_binomial
+            notes.append(f"A deviance is infinite, as a fit gave no chance to a held-out response.{cure}")
+    if family.is_binomial:
+        facts["auc"], bins = errors.probabilities.summary()
+        notes.append(f"The area under the ROC curve (AUC) is {facts['auc']:.3f}; chance gives 0.5.")
+        calibration = [
+            ResultTable("calibration", "Calibration: held-out rows, by predicted probability", bins)
         ]
-    if not isclose(trained.mean_weight, 1):
-        notes = [*notes, "The MSE is divided by the mean weight, to be on the scale of the unweighted MSPR."]
     if mspr >= null:
-        notes = [*notes, "The model predicts no better than the mean alone."]
-    columns = {
-        "error": ["MSE, training rows", "MSPR, this model", "MSPR, full model", "MSPR, mean alone"],
-        "value": [trained.covariance.dispersion / trained.mean_weight, mspr, full, null],
-        "rows": [trained.n, *[errors.n] * 3],
-    }
-    facts = {"mspr": mspr, "mspr_full": full, "mspr_null": null, "n": errors.n, "left_out": errors.unseen}
-    points = {"observed": errors.points[0], "predicted": errors.points[1]}
+        notes.append("The model predicts no better than the mean alone.")
+    points = None if family.is_binomial else {"observed": errors.points[0], "predicted": errors.points[1]}
     title = f"Validation: {scheme}"
-    return ResultTable(
-        "validation", title, columns, notes, warnings, facts | {"scheme": scheme}, points=points
-    )
+    return [
+        ResultTable("validation", title, columns, notes, warnings, facts | {"scheme": scheme}, points=points),
+        *calibration,
+    ]
 
 
 def with_refit(
-    errors: ResultTable, trained: Analysis, encoder: Encoder, frame: ModelFrame
+    errors: Sequence[ResultTable], trained: Analysis, encoder: Encoder, frame: ModelFrame
 ) -> list[ResultTable]:
-    """The table of errors, now with the two fits; and their coefficients side by side."""
+    """The tables of errors, now with the two fits; and their coefficients side by side."""
     estimate, fit = trained.estimate, refit(trained.estimate, encoder, frame)
     table, is_estimable = comparable_table(estimate, fit)
     columns = {
@@ -66,6 +87,7 @@ def with_refit(
         warnings = [f"The held-out rows cannot estimate {counted(count, 'coefficient')}: {why}."]
     models = {"model": trained, "refit": conclude(Study(trained.source, fit))}
     return [
-        replace(errors, models=models),
+        replace(errors[0], models=models),
+        *errors[1:],
         ResultTable("refit", f"Refit: {trained.formula}", columns, notes, warnings),
     ]

@@ -8,7 +8,7 @@ from regsel_formula.design.formula import ResolvedFormula, absent_columns, requi
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.schema import no_rows, summarize_frame
 from regsel_formula.directives.analysis import Analysis, ResultTable
-from regsel_formula.directives.held_out import errors_table, with_refit
+from regsel_formula.directives.held_out import error_tables, with_refit
 from regsel_formula.errors import DataError, counted
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.variables import Variable
@@ -20,7 +20,7 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     """The model's own columns decide the rows. The full model and the weights join in if they cost none."""
     chosen, weight = analysis.estimate.point, analysis.estimate.encoder.weight
     encoder = chosen.encoder
-    require_columns([encoder.response, *encoder.inputs], table.names)
+    require_columns([*encoder.outcomes, *encoder.inputs], table.names)
     conditions = tuple(c for c in analysis.conditions if not absent_columns([c], table.names))
     notes = [
         f"The new data lacks a column of where({c.text}), so that is not applied."
@@ -60,14 +60,15 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
         errors = frame.reduce(partial(held_out_errors, chosen, None), HeldOutErrors.merge, "validating")
     if counts.losses:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
-    scored = errors_table("new data", errors, analysis.estimate, (), notes)
+    scored = error_tables("new data", errors, analysis.estimate, (), notes)
     return with_refit(scored, analysis, encoder, frame)
 
 
 def _model_frame(
     table: Table, encoder: Encoder, weight: Variable | None, conditions: tuple[Variable, ...]
 ) -> tuple[ModelFrame, RowCounts]:
-    layout = encoder.layout
+    layout, classes = encoder.layout, encoder.coding.classes or ()
+    column = encoder.response.column
     variables = {name: encoder.variables[name] for name in layout.variables}
     formula = ResolvedFormula(
         expansion=Expansion(dict.fromkeys(layout.terms, False), layout.intercept, encoder.offsets, variables),
@@ -76,7 +77,8 @@ def _model_frame(
         weight=weight,
         conditions=conditions,
         known=frozenset(table.names),
-        levels=encoder.known_levels,
+        levels={**encoder.known_levels, **dict.fromkeys([column] if classes and column else (), classes)},
+        coding=encoder.coding,
         orders=encoder.orders,
     )
     frame = ModelFrame.of(table.scan(formula.request), formula)

@@ -6,6 +6,7 @@ from regsel_formula.design.design import check_markers, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.directives.family import response_coding
 from regsel_formula.directives.select import SELECT, size_rules
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import Plan, find_terms
@@ -40,7 +41,7 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             term for term in expansion.terms if all(k == 1 or name not in factors for name, k in term.powers)
         ]
     else:
-        formula = resolve(plan, table.names, table.header.index_names)
+        formula = resolve(plan, response_coding(plan), table.names, table.header.index_names)
         design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
         check_markers(design.frame)
         expansion, layout = formula.expansion, design.encoder.layout

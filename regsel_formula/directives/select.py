@@ -18,6 +18,7 @@ from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import ALIASES, CRITERIA, Criterion, default_criterion
+from regsel_formula.models.family import Family
 from regsel_formula.resampling import draws
 from regsel_formula.search import exact, stepwise
 from regsel_formula.search.problem import Problem
@@ -61,6 +62,16 @@ def _check(select: Directive) -> None:
         _check_method(select, select["method"] or "stepwise")
 
 
+def _check_family(select: Directive, family: Family) -> None:
+    if "criterion" in select and (nearest := family.refused.get(name := select["criterion"])):
+        why = ", which has no likelihood" * (family.is_quasi and CRITERIA[name].by_likelihood)
+        raise select.error(
+            "criterion",
+            f"{name} does not apply to family({family.name}){why}.",
+            f"Its nearest equivalent is {nearest}.",
+        )
+
+
 def _check_method(select: Directive, method: str) -> None:
     if select["criterion"] == "F" and method in EXACT:
         cause = f"F tests compare one move at a time, so they cannot drive method={method}."
@@ -79,15 +90,22 @@ def _choose(study: Study, select: Directive) -> Selection:
     fitter, terms = study.fitter, study.fit.terms
     n, context = study.design.schema.n_distinct, fitter.context
     full_rank = context.full_rank if terms == fitter.all_terms else study.fit.rank
-    criterion = CRITERIA[select["criterion"]] if "criterion" in select else default_criterion(n, len(terms))
+    criterion = (
+        CRITERIA[select["criterion"]]
+        if "criterion" in select
+        else default_criterion(n, len(terms), fitter.family.is_quasi)
+    )
     suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.error_kind == "deviance"
     method: Any = select["method"] or ("best" if suits_best else "stepwise")
     _check_method(select, method)
     needs_full = method == "backward" or _starts_full(select)
-    if (needs_full and full_rank == n) or (criterion.name == "Cp" and context.full_rank == n):
+    if (needs_full and full_rank == n) or (
+        criterion.name in ("Cp", "QAIC", "QBIC") and context.full_rank == n
+    ):
         raise ModelError(
-            f"{'Starting from the full model' if needs_full else 'Cp'} needs residual degrees of freedom, and the "
-            f"full model leaves none in {counted(n, 'row')}. Use select(AICc, method=forward), or fewer terms."
+            f"{'Starting from the full model' if needs_full else criterion.name} needs residual degrees of freedom, "
+            f"and the full model leaves none in {counted(n, 'row')}. "
+            f"Use select({'F' if fitter.family.is_quasi else 'AICc'}, method=forward), or fewer terms."
         )
     problem, proven = _pose(study, select, criterion, is_saturated=full_rank == n), None
     if method in EXACT:
@@ -117,7 +135,13 @@ def _choose(study: Study, select: Directive) -> Selection:
         notes = [*table.notes, *cautions.notes(study.fit, problem, full_rank, select)]
         return [
             replace(
-                table, notes=notes, warnings=[*table.warnings, *cautions.barred(study.fit, problem, chosen)]
+                table,
+                notes=notes,
+                warnings=[
+                    *table.warnings,
+                    *cautions.barred(study.fit, problem, chosen),
+                    *cautions.failures(problem),
+                ],
             )
         ]
 
@@ -230,6 +254,7 @@ SELECT = Procedure(
     ),
     positional=1,
     check=_check,
+    check_family=_check_family,
     mentions=_mentions,
     sets_aside=True,
     choose=_choose,

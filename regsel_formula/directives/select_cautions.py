@@ -19,7 +19,7 @@ _WHY_INFINITE = {"press": "a level or cell has only one row", "folds": "a level 
 def notes(candidates: Fit, problem: Problem, full_rank: int, select: Directive) -> Iterator[str]:
     n, count = problem.context.n, problem.n_terms
     if "criterion" not in select:
-        why = ", which allows for the number of candidates" * (problem.criterion.name != "BIC")
+        why = ", which allows for the number of candidates" * (problem.criterion.name == "EBICc")
         yield (
             f"No criterion was given, so {problem.criterion.name} is used{why}. Of {counted(count, 'candidate')} "
             f"that were pure noise, BIC would admit about {false_terms(n, count):.2g} on {n:,} rows."
@@ -36,6 +36,14 @@ def notes(candidates: Fit, problem: Problem, full_rank: int, select: Directive) 
         )
     if select["hierarchy"] == "none" and any(len(t) > 1 or t.powers[0][1] > 1 for t in candidates.term_list):
         yield "Without hierarchy, the choice depends on the centers, and on the origins of uncentered variables."
+
+
+def failures(problem: Problem) -> Iterator[str]:
+    if count := problem.scorer.failures:
+        yield (
+            f"{counted(count, 'fit')} in the search did not converge, so a better model may have been passed over. "
+            "Try fewer terms, or the logarithm of a predictor that has extreme values."
+        )
 
 
 def _unpredictable(problem: Problem, models: list[frozenset[int]]) -> list[bool]:
@@ -61,7 +69,9 @@ def barred(candidates: Fit, problem: Problem, chosen: Sequence[int]) -> list[str
     models = problem.scorer.fit(
         problem.members(chosen, *(problem.closure([*chosen, term]) for term in infinite))
     )
-    bic = replace(problem, criterion=CRITERIA["BIC"]).losses(models)[0]
+    bic = replace(problem, criterion=CRITERIA["QBIC" if candidates.fitter.family.is_quasi else "BIC"]).losses(
+        models
+    )[0]
     if (bic[1:] < bic[0])[models.rank[1:] <= problem.max_rank].any():
         raise ModelError(_infinite(problem, f"any model with {causes}, though by BIC such a model is better"))
     return [_infinite(problem, f"any model with {causes}, so no such model could be chosen")]

@@ -8,16 +8,20 @@ import numpy as np
 from regsel_formula.directives.analysis import Columns, ResultTable, as_columns
 from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.criteria import CRITERIA
+from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.stepwise import ScoredModel, errors_and_sizes
 
-STEP_COLUMNS = ("action", "term", "df", "F", "p_value")
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
 # Each row's PRESS costs a pass over the data, so those of a long table wait until they are asked for.
 _FIRST_ROWS = 20
 _TERMS_AT_ONCE = 10
+
+
+def step_columns(family: Family) -> tuple[str, ...]:
+    return "action", "term", "df", family.statistic, "p_value"
 
 
 def steps_table(
@@ -29,7 +33,7 @@ def steps_table(
         moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
         test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
         rows.append({"action": "add" if adding else "drop", "term": moved} | test)
-    table, start = dict(as_columns(rows, STEP_COLUMNS)), np.nan
+    table, start = dict(as_columns(rows, step_columns(candidates.fitter.family))), np.nan
     if criterion.error_kind == "test":
         detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
     else:
@@ -44,7 +48,8 @@ def steps_table(
 
 
 def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranking) -> ResultTable:
-    names, reported = candidates.names, candidates.fitter.family.criteria
+    names, family = candidates.names, candidates.fitter.family
+    reported = [name for name in family.criteria if name in CRITERIA and name not in family.refused]
     criterion, context, listed = problem.criterion, problem.context, ranking.subsets
     is_long = len(listed) > _FIRST_ROWS and method != "subsets"
     scorer = problem.scorer.detached() if is_long and criterion.error_kind != "press" else problem.scorer
@@ -76,7 +81,10 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
         "rows": len(listed),
         "shown": _FIRST_ROWS if is_long else len(listed),
     }
-    table, warnings = rows(_FIRST_ROWS if is_long else None), [unproven] * (not ranking.proven)
+    table, warnings = (
+        rows(_FIRST_ROWS if is_long else None),
+        [unproven] * (not ranking.proven and not problem.scorer.failures),
+    )
     return ResultTable("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from regsel_formula.design.design import Design
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.language.options import Directive, Signature
+from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit, Fitter
 
 
@@ -24,11 +25,13 @@ class Procedure(Signature):
 
     Attributes:
         needs_selection: Whether it is pointless without a directive on its left that chooses.
+        check_family: Refuses what does not apply to the family.
     """
 
     choose: Callable[["Study", Directive], Selection] | None = None
     describe: Callable[["Study", Directive], Iterable[ResultTable]] | None = None
     needs_selection: bool = False
+    check_family: Callable[[Directive, Family], None] = lambda directive, family: None
 
 
 @dataclass(frozen=True, eq=False)

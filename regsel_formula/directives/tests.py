@@ -1,31 +1,37 @@
-"""test, order, anova and lack_of_fit: the directives that make F tests."""
+"""test, order, anova and lack_of_fit: the directives that make F or likelihood-ratio tests."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from regsel_formula.design.hierarchy import degree
 from regsel_formula.directives.analysis import ResultTable, as_columns
 from regsel_formula.directives.study import Procedure, Selection, Study
 from regsel_formula.inference.anova import TYPES, anova
-from regsel_formula.inference.hypotheses import TEST_COLUMNS, require_residual_df, test, test_terms
-from regsel_formula.inference.lack_of_fit import NOT_ROBUST, lack_of_fit
+from regsel_formula.inference.hypotheses import require_residual_df, test, test_terms
+from regsel_formula.inference.lack_of_fit import NOT_ROBUST, lack_of_fit, only_least_squares
 from regsel_formula.language.equations import looks_like_coefficient, read_hypothesis
 from regsel_formula.language.options import Directive, Option, share, whole
 from regsel_formula.language.variables import read_row_value
+from regsel_formula.models.family import Family
+from regsel_formula.models.ftest import test_columns
 
 
-def _tests(title: str, rows: Sequence[dict[str, Any]], notes: Sequence[str] = ()) -> list[ResultTable]:
-    return [ResultTable("tests", title, as_columns(rows, TEST_COLUMNS), notes)]
-
-
-def _kind_of_test(study: Study) -> str:
-    return f"{study.fitter.robust} Wald test" if study.fitter.robust else "partial F test"
+def _tests(
+    study: Study, title: str, rows: Sequence[dict[str, Any]], notes: Sequence[str] = ()
+) -> list[ResultTable]:
+    return [
+        ResultTable(
+            "tests", title, as_columns(rows, ["hypothesis", *test_columns(study.fitter.family)]), notes
+        )
+    ]
 
 
 def _test(study: Study, directive: Directive) -> list[ResultTable]:
-    kind = _kind_of_test(study)
-    return _tests(kind[0].upper() + kind[1:], [test(study.fit.estimate, directive.items)])
+    tester = study.fit.tester
+    return _tests(study, tester.name[0].upper() + tester.name[1:], [test(tester, directive.items)])
 
 
 def _order(study: Study, order: Directive) -> Selection:
@@ -34,24 +40,30 @@ def _order(study: Study, order: Directive) -> Selection:
     rows = []
     while (top := max((degrees[term] for term in fit.terms), default=0)) > 1:
         require_residual_df(fit.estimate, "order")
-        rows.append(test_terms(fit.estimate, [i for i, term in enumerate(fit.terms) if degrees[term] == top]))
-        if rows[-1]["p_value"] <= alpha:
+        rows.append(test_terms(fit.tester, [i for i, term in enumerate(fit.terms) if degrees[term] == top]))
+        if rows[-1]["p_value"] <= alpha or (np.isnan(rows[-1]["p_value"]) and fit.estimate.separation):
             break
         fit = study.fitter.fit([term for term in fit.terms if degrees[term] < top])
-    title = f"Order: degree {max(top, 1)}, by {_kind_of_test(study)}s at {alpha:g}"
     notes = [] if rows else ["No term has a degree above 1, so there was nothing to test."]
-    return Selection(fit, lambda: _tests(title, rows, notes))
+    return Selection(
+        fit,
+        lambda: _tests(
+            study, f"Order: degree {max(top, 1)}, by {fit.tester.name}s at {alpha:g}", rows, notes
+        ),
+    )
 
 
 def _anova(study: Study, directive: Directive) -> list[ResultTable]:
-    type, estimate = directive["type"], study.fit.estimate
-    title = f"Analysis of variance, type {type} ({TYPES[type]})"
-    title += f", with {_kind_of_test(study)}s" * bool(study.fitter.robust)
+    type, estimate, tester = directive["type"], study.fit.estimate, study.fit.tester
+    title = (
+        f"Analysis of {'variance' if estimate.family.is_normal else 'deviance'}, type {type} ({TYPES[type]})"
+    )
+    title += f", with {tester.name}s" * bool(study.fitter.robust or not estimate.family.is_normal)
     aliased = (
         "With an empty cell or aliased columns, a term may add nothing to all the others. Type 2 asks less."
     )
     notes = [aliased] if type == 3 and estimate.aliased else []
-    return [ResultTable("anova", title, anova(estimate, type), notes, facts={"type": type})]
+    return [ResultTable("anova", title, anova(tester, type), notes, facts={"type": type})]
 
 
 def _lack_of_fit(study: Study, directive: Directive) -> list[ResultTable]:
@@ -60,13 +72,18 @@ def _lack_of_fit(study: Study, directive: Directive) -> list[ResultTable]:
         replace(residuals, streamed=study.design.frame) if directive.items else residuals, directive.items
     )
     notes = [NOT_ROBUST] * bool(study.fitter.robust)
-    return _tests("Lack of fit, against pure error", [row], notes)
+    return _tests(study, "Lack of fit, against pure error", [row], notes)
+
+
+def _check_least_squares(directive: Directive, family: Family) -> None:
+    if not family.is_normal:
+        raise directive.error(None, *only_least_squares(family))
 
 
 TEST = Procedure(
     name="test",
     example="test(x1^2, x1:x2)",
-    help="The F test that these terms are all zero, given the rest; "
+    help="The F or likelihood-ratio test that these terms are all zero, given the rest; "
     "or of linear hypotheses on the coefficients, as in test(x1 == x2, x3 == 0.5).",
     items=read_hypothesis,
     keyword_items=True,
@@ -84,7 +101,7 @@ ORDER = Procedure(
 ANOVA = Procedure(
     name="anova",
     example="anova(type=2)",
-    help="The analysis of variance of the current model.",
+    help="The analysis of variance, or of deviance, of the current model.",
     options=(Option("type", whole(1, 3), "1 sequential, 2 marginal or 3 partial sums of squares.", 1),),
     positional=1,
     describe=_anova,
@@ -97,4 +114,5 @@ LACK_OF_FIT = Procedure(
     items=read_row_value,
     optional_items=True,
     describe=_lack_of_fit,
+    check_family=_check_least_squares,
 )

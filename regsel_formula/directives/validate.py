@@ -8,7 +8,7 @@ from regsel_formula.design.partition import Partition
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.frequencies import SelectionFrequencies
-from regsel_formula.directives.held_out import errors_table, with_refit
+from regsel_formula.directives.held_out import error_tables, with_refit
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import ModelError, RegselError
 from regsel_formula.language.options import SEED, Directive, Option, share, whole
@@ -57,8 +57,8 @@ def _single_split(study: Study, split: Partition, scheme: str) -> list[ResultTab
     trained, held_out = study.repeat_on(make_fitter()), study.design.frame.sample(split.inside(part))
     errors = held_out.reduce(_errors_of(trained), HeldOutErrors.merge, "validating")
     warnings = list(SelectionFrequencies(study.design, "training part").add(trained).warnings())
-    table = errors_table(scheme, errors, trained.fit.estimate, warnings)
-    return with_refit(table, conclude(trained), trained.design.encoder, held_out)
+    tables = error_tables(scheme, errors, trained.fit.estimate, warnings)
+    return with_refit(tables, conclude(trained), trained.design.encoder, held_out)
 
 
 def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) -> list[ResultTable]:
@@ -81,7 +81,7 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
                 study.design.frame, partial(_in_part, errors_of), HeldOutErrors.merge, "folds"
             )
             errors = reduce(HeldOutErrors.merge, by_part.values(), errors)
-    tables = [errors_table(scheme, errors, study.fit.estimate, list(folds.warnings()))]
+    tables = error_tables(scheme, errors, study.fit.estimate, list(folds.warnings()))
     if study.selections:
         tables.append(folds.shares("fold_terms", "How often each term was chosen in the folds", study))
     return tables

@@ -173,6 +173,11 @@ def fit(
     help="For prediction intervals, one weight for all the rows, in place of their own.",
 )
 @click.option(
+    "--scale",
+    type=click.Choice(["response", "link"]),
+    help="For a generalized model: probabilities or rates (the default), or the linear predictor.",
+)
+@click.option(
     "-o", "--output", metavar="CSV", help="Write this file, whole or not at all, instead of printing."
 )
 @reading_options
@@ -183,6 +188,7 @@ def predict(
     level: float | None,
     unseen: str,
     weight: float | None,
+    scale: str | None,
     output: str | None,
     **options: Any,
 ) -> None:
@@ -206,7 +212,7 @@ def predict(
     result = rs.load(model)
     parts = result._predictions(
         read_table(file, options),
-        PredictionOptions(interval, 0.95 if level is None else level, unseen, weight),
+        PredictionOptions(interval, 0.95 if level is None else level, unseen, weight, scale),
     )
     with nullcontext(sys.stdout) if output is None else replacing(output) as stream:
         write_numbers(stream, parts)

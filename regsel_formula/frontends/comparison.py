@@ -16,7 +16,7 @@ from regsel_formula.models.residuals import ResidualTable
 from regsel_formula.report.outline import Section, show
 
 # Not Cp or R2, which depend on each analysis's own full model, intercept and offset.
-_COMPARED = ("p", "MSE", "AIC", "AICc", "BIC", "PRESS")
+_COMPARED = ("p", "MSE", "deviance", "AIC", "AICc", "BIC", "PRESS")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +42,14 @@ class Entry:
         rows = outcome.residuals.reduce(_hash_rows, add, "rows") if outcome.counts.losses else None
         content = [file["sha256"] for file in data["files"]], data["options"]
         weight = outcome.estimate.encoder.weight
-        basis = json.dumps(content), outcome.estimate.family.name, response, weight and weight.text, n, rows
+        family, trials = outcome.estimate.family, outcome.estimate.encoder.coding.trials
+        kind = "poisson" if family.has_theta else family.name  # both have a likelihood of the same counts
+        basis = json.dumps(content), kind, response, weight and weight.text, trials and trials.text, n, rows
         last = next(reversed(outcome.tables_of("validation")), None)
-        values = {name: outcome.criteria.get(name, math.nan) for name in _COMPARED} | {
+        values = {
+            name: math.nan if name in family.refused else outcome.criteria.get(name, math.nan)
+            for name in _COMPARED
+        } | {
             "MSPR": last.facts["mspr"] if last else math.nan,
             "validation": last.facts["scheme"] if last else "",
         }
@@ -60,12 +65,13 @@ def compare(entries: Mapping[str, Entry]) -> Iterator[Section]:
     for name, entry in entries.items():
         if entry.values:
             alike[entry.basis].append({"analysis": name, **entry.values})
-    note = "Criteria are compared only among analyses with the same response, weights and rows."
+    note = "Criteria are compared only among analyses with the same response, kind of likelihood, weights and rows."
     models = show({"analysis": list(entries), "model": [entry.model for entry in entries.values()]})
     yield Section("overview", "Analyses", table=models, notes=[note] * (len(alike) > 1))
     for rows in (rows for rows in alike.values() if len(rows) > 1):
         is_validated = any(row["validation"] for row in rows)
-        table = as_columns(rows, ["analysis", *_COMPARED, *["MSPR", "validation"] * is_validated])
+        known = [name for name in _COMPARED if not all(math.isnan(row[name]) for row in rows)]
+        table = as_columns(rows, ["analysis", *known, *["MSPR", "validation"] * is_validated])
         notes = ["Lower is better. These criteria do not allow for the search, and so favour a wide one."]
         notes += ["MSPR does allow for it; compare it where the same rows were held out."] * is_validated
         title = f"Comparison: {entries[rows[0]['analysis']].subject}"

@@ -13,11 +13,16 @@ def influence(residuals: Residuals) -> dict[str, Floats]:
     e, h, df, dispersion = rows.pearson, rows.leverage, estimate.df_resid, estimate.covariance.dispersion
     squared = press_terms(e, h)
     squared[np.isinf(squared) | estimate.is_exact] = np.nan
+    # As in R, a generalized model's residual comes from the deviance that the row's removal would save.
+    own = rows.deviance_residuals(estimate.family)
     with np.errstate(all="ignore"):
-        dispersion_without = np.maximum(dispersion * df - squared * (1 - h), 0) / (df - 1 or np.nan)
+        dispersion_without = np.maximum(own @ own - own**2 / (1 - h), 0) / (df - 1 or np.nan)
+        saved = np.sqrt(
+            (own**2 + squared * h * (1 - h)) / (dispersion_without if estimate.family.has_dispersion else 1)
+        )
         return {
             "leverage": h,
-            "studentized": e / np.sqrt(dispersion_without * (1 - h)),
+            "studentized": np.copysign(saved, e),
             "cooks": squared * h / (estimate.rank * dispersion),
         }
 
@@ -29,6 +34,8 @@ def vif(estimate: Estimate) -> list[float]:
     singles = (lengths(centered) * lengths(inverse.T)) ** 2
 
     def inflation(columns: Ints) -> float:
+        if estimate.is_unbounded[columns].any():
+            return np.nan
         if len(columns) == 1:
             return float(singles[columns[0]])
         return float(np.exp(_log_volume(centered[:, columns]) + _log_volume(inverse[columns].T)))

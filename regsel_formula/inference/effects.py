@@ -16,7 +16,7 @@ from regsel_formula.design.recoding import recenter
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
 from regsel_formula.linalg.arrays import Floats, positions
-from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.estimate import SCALES, Estimate
 from regsel_formula.models.margins import Points, average_rows, average_where_estimable
 from regsel_formula.models.residuals import Percentiles
 from regsel_formula.quoting import backticked
@@ -28,7 +28,7 @@ At = Mapping[str, Any] | Sequence[Any] | None
 Axes = Mapping[str, Sequence[Level]]
 
 WEIGHTS = ("proportional", "equal")
-_OWN_LABELS = ("estimate", "se", "t", "p_value", "lower", "upper", "combination")
+_OWN_LABELS = ("estimate", "se", "p_value", "lower", "upper", "combination")
 _MOST_CELLS = 5 * 10**7
 
 
@@ -47,15 +47,20 @@ class MarginalEffects:
     Attributes:
         percentiles: Of its numeric columns, from which their default values are taken.
         weights: How other factors are averaged: by their shares of the rows, which is the default, or equally.
+        scale: For a generalized model. Means are by default on that of the response, and the others on the link's.
     """
 
     estimate: Estimate
     percentiles: Percentiles
     weights: str | None = None
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         if self.weights not in (*WEIGHTS, None):
             raise RegselError(f"There is no weights={self.weights!r}. {suggest(str(self.weights), WEIGHTS)}")
+        if self.scale not in (*SCALES, None):
+            raise RegselError(f"There is no scale={self.scale!r}. {suggest(str(self.scale), SCALES)}")
+        self.estimate.check_scale(self.scale)
         if self.weights == "proportional" and self._is_equal:
             raise ModelError(
                 "This model was saved in format version 1, without the counts that proportional weights need. "
@@ -64,10 +69,15 @@ class MarginalEffects:
 
     def means(self, columns: Sequence[str], at: At = None) -> EffectsTable:
         axes = self._axes(columns, at)
-        table = self._table(f"Means by {', '.join(axes)}" if axes else "Mean", axes, axes, self._rows(axes))
-        family, found = self.estimate.family, table.columns
-        found["se"] = found["se"] * np.abs(family.derivative(found["estimate"]))
-        found |= {name: family.inverse_link(found[name]) for name in ("estimate", "lower", "upper")}
+        link, title = (
+            self.estimate.link_to(self.scale or "response"),
+            f"Means by {', '.join(axes)}" if axes else "Mean",
+        )
+        table = self._table(title, axes, axes, self._rows(axes), link is not self.estimate.family.link)
+        found, eta = table.columns, table.columns["estimate"]
+        with np.errstate(invalid="ignore"):
+            found["lower"], found["upper"] = link.interval(eta, found["upper"] - eta)
+            found["estimate"], found["se"] = link.inverse(eta), found["se"] * np.abs(link.derivative(eta))
         return table
 
     def slopes(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
@@ -81,7 +91,13 @@ class MarginalEffects:
         # Outside a function's domain, or at its edge, the answer grows as the step shrinks: there is no slope.
         rows = np.where(np.abs(finer) <= 2 * np.abs(fine), finer, np.nan)
         title = f"Slopes of {column}" + (f" by {', '.join(axes)}" if axes else "")
-        return self._table(title, axes, [column, *axes], rows)
+        if not self._by_delta_method:
+            return self._table(title, axes, [column, *axes], rows)
+        link, at_rows = self.estimate.family.link, self._rows(axes)
+        eta, slope = self._linear(at_rows), self._linear(rows)
+        with np.errstate(invalid="ignore"):
+            gradient = link.derivative(eta)[:, None] * (rows + (link.bend(eta) * slope)[:, None] * at_rows)
+            return self._table(title, axes, [column, *axes], gradient, False, link.derivative(eta) * slope)
 
     def differences(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
         if column in by:
@@ -97,7 +113,28 @@ class MarginalEffects:
             )
         title = f"Differences from {column} = {level_text(reference)}"
         title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
-        return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
+        if not self._by_delta_method:
+            return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
+        link, rows = self.estimate.family.link, self._rows(axes)
+        eta, each = self._linear(rows), len(rows) // len(axes[column])
+        later = np.arange(each, len(rows))
+        means, gradients = link.inverse(eta), np.nan_to_num(link.derivative(eta))[:, None] * rows
+        gaps = gradients[later] - gradients[later % each], means[later] - means[later % each]
+        return self._table(title, axes | {column: others}, axes, gaps[0], False, gaps[1])
+
+    @property
+    def _by_delta_method(self) -> bool:
+        return self.scale == "response" and not self.estimate.family.is_normal
+
+    def _linear(self, rows: Floats) -> Floats:
+        """The value of each row [1 X offset], or NaN where it cannot be estimated."""
+        estimate, is_finite = self.estimate, np.asarray(np.isfinite(rows).all(axis=1))
+        rows = np.where(is_finite[:, None], rows, 0)
+        values = np.where(
+            is_finite & estimate.point.estimable(rows), estimate.point.linear(rows) + rows[:, -1], np.nan
+        )
+        x = rows[:, estimate.layout.first : -1]
+        return estimate.separation.limits(x, values) if estimate.separation else values
 
     def _differences(self, column: str, axes: Axes) -> Floats:
         """Rows of each level less the first, over the cells that both have. Nested levels have their own cells."""
@@ -189,25 +226,41 @@ class MarginalEffects:
             )
         return Points(size, columns)
 
-    def _table(self, title: str, shown: Axes, asked: Iterable[str], rows: Floats) -> EffectsTable:
+    def _table(
+        self,
+        title: str,
+        shown: Axes,
+        asked: Iterable[str],
+        rows: Floats,
+        on_link_scale: bool = True,
+        values: Floats | None = None,
+    ) -> EffectsTable:
+        """Of the combinations of coefficients in `rows`; or of other `values`, of which those are the gradients."""
         estimate, encoder, first = self.estimate, self.estimate.encoder, self.estimate.layout.first
-        is_known = np.isfinite(rows).all(axis=1)
-        rows[~is_known] = 0
-        is_known &= estimate.point.estimable(rows)
-        values = np.where(is_known, estimate.point.linear(rows) + rows[:, -1], np.nan)
+        is_linear, values = values is None, self._linear(rows) if values is None else values
+        rows[~(is_known := ~np.isnan(values))] = 0
         points = list(product(*shown.values()))
         table: dict[str, Any] = {
-            backticked(c) if c in _OWN_LABELS else c: [plain_level(p[i]) for p in points]
+            backticked(c) if c in (*_OWN_LABELS, estimate.covariance.statistic) else c: [
+                plain_level(p[i]) for p in points
+            ]
             for i, c in enumerate(shown)
         }
         table |= estimate.covariance.table(values, rows[:, first:-1] @ estimate.solution.inverse)
+        family, name = estimate.family, encoder.response.name
+        if not is_linear:
+            return EffectsTable(
+                f"{title}, of {name}", table, [*self._notes(shown, asked), "Limits are by the delta method."]
+            )
+        if on_link_scale and not family.is_normal:
+            name += f", on the {family.link.name} scale"
         multipliers = recenter(rows, encoder.layout, encoder.working_centers, encoder.centers)
         multipliers[np.abs(multipliers) <= 1e-12 * np.abs(rows)] = 0
         table["combination"] = [
             _as_sum(row[first:], [*encoder.layout.names, "offset"]) if known else "not estimable"
             for row, known in zip(multipliers, is_known, strict=True)
         ]
-        return EffectsTable(f"{title}, of {encoder.response.name}", table, list(self._notes(shown, asked)))
+        return EffectsTable(f"{title}, of {name}", table, list(self._notes(shown, asked)))
 
     def _notes(self, axes: Axes, asked: Iterable[str]) -> Iterator[str]:
         if absent := [column for column in asked if column not in self._others(())]:

@@ -14,6 +14,7 @@ def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, flo
     estimate = _recoded(fit, common)
     covariance, coef = estimate.covariance, estimate.coef
     half_widths = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
+    half_widths[estimate.is_unbounded] = np.nan
     if estimate.rank < len(coef):
         coef, half_widths = np.where(estimate.is_estimable, [coef, half_widths], np.nan)
     return dict(

@@ -6,22 +6,20 @@ from typing import Any
 import numpy as np
 
 from regsel_formula.errors import FormulaError, ModelError, listed, suggest
-from regsel_formula.inference.wald import effects_with_errors, test_columns, test_equations
 from regsel_formula.language.equations import linear_parts, looks_like_coefficient
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.testing import Tester
 from regsel_formula.quoting import backticked
 
-TEST_COLUMNS = ("hypothesis", "df", "df_resid", "SS", "F", "p_value")
 
-
-def test(estimate: Estimate, nodes: Sequence[Node]) -> dict[str, Any]:
+def test(tester: Tester, nodes: Sequence[Node]) -> dict[str, Any]:
     """One row of a table of tests. Each node is a term, a coefficient, or an equation."""
-    require_residual_df(estimate, "An F test")
+    require_residual_df(estimate := tester.estimate, "An F test")
     if not any(node.is_chain("==") or _is_coefficient(estimate, node) for node in nodes):
-        return test_terms(estimate, _terms(estimate, nodes))
+        return test_terms(tester, _terms(estimate, nodes))
     equations = np.vstack([_equations(estimate, node) for node in nodes])
     rows, targets = equations[:, :-1], -equations[:, -1]
     hypothesis = ", ".join(spell(node) + ("" if node.is_chain("==") else " == 0") for node in nodes)
@@ -30,21 +28,21 @@ def test(estimate: Estimate, nodes: Sequence[Node]) -> dict[str, Any]:
             f"The hypothesis {hypothesis} cannot be estimated: it depends on what is aliased "
             f"({listed(estimate.aliased)}). Drop the aliased terms from the formula, or test whole terms."
         )
-    found = test_equations(estimate, rows, targets)
+    found = tester.test_equations(rows, targets)
     if found is None or not found.df:
         raise ModelError(f"The hypothesis {hypothesis} is empty or contradicts itself. Check its equations.")
-    return {"hypothesis": hypothesis} | vars(found)
+    return {"hypothesis": hypothesis} | found.row(estimate.family)
 
 
-def test_terms(estimate: Estimate, terms: Sequence[int]) -> dict[str, Any]:
-    tested, solution = concatenate(estimate.layout.coef_columns[term] for term in terms), estimate.reported
-    names = " = ".join(estimate.layout.terms[term].name for term in terms)
-    found = test_columns(estimate, solution, tested, solution.others(tested), effects_with_errors(estimate))
-    return {"hypothesis": f"{names} = 0"} | vars(found)
+def test_terms(tester: Tester, terms: Sequence[int]) -> dict[str, Any]:
+    layout = tester.estimate.layout
+    found = tester.test_columns(concatenate(layout.coef_columns[term] for term in terms))
+    names = " = ".join(layout.terms[term].name for term in terms)
+    return {"hypothesis": f"{names} = 0"} | found.row(tester.estimate.family)
 
 
 def require_residual_df(estimate: Estimate, what: str) -> None:
-    if not estimate.df_resid:
+    if not estimate.covariance.df:
         raise ModelError(
             f"{what} needs residual degrees of freedom, and this model has as many coefficients as rows. "
             "Use fewer terms, or first choose some with select(AICc, method=forward)."

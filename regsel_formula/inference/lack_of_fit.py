@@ -10,6 +10,7 @@ import pandas as pd
 from regsel_formula.errors import ModelError, listed
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.family import Family
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.residuals import Residuals, ResidualTable
 
@@ -56,9 +57,19 @@ def _group(rows: ResidualTable) -> _Replicates:
     )
 
 
+def only_least_squares(family: Family) -> tuple[str, str]:
+    """The cause and the cure."""
+    return (
+        f"lack_of_fit compares sums of squares, which family({family.name}) does not have.",
+        "Test the terms that may be missing instead, as in y ~ x + C(x) | test(C(x)) or y ~ x^3 | order().",
+    )
+
+
 def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[str, Any]:
     """Replicates agree on the model's variables, and on those `given`, or else on all the other candidates."""
     estimate = residuals.estimate
+    if not estimate.family.is_normal:
+        raise ModelError(" ".join(only_least_squares(estimate.family)))
     others = [
         variable for variable in given or residuals.dropped if variable.name not in estimate.layout.variables
     ]
@@ -84,4 +95,4 @@ def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[st
         estimate.n - count,
         estimate.floor,
     )
-    return {"hypothesis": "no lack of fit"} | vars(test)
+    return {"hypothesis": "no lack of fit"} | test.row(estimate.family)

@@ -58,4 +58,5 @@ def comparable_table(trained: Estimate, held_out: Fit) -> tuple[dict[str, Floats
     meanings[:, columns] = np.eye(len(first.kept)) if first.kept.all() else first.inverse @ first.r
     is_estimable = second.null_space.estimable(meanings)
     values = np.where(is_estimable & first.kept, meanings @ second.coef, np.nan)
-    return estimate.covariance.table(values, meanings @ second.inverse), is_estimable
+    coordinates = meanings @ second.inverse
+    return estimate.covariance.table(estimate.limits(coordinates, values), coordinates), is_estimable

@@ -43,6 +43,11 @@ class Covariance:
             return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates) * self.dispersion)
         return np.asarray(np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates))
 
+    @property
+    def statistic(self) -> str:
+        """The name of an estimate over its standard error."""
+        return "t" if self.df < np.inf else "z"
+
     def quantile(self, level: float) -> float:
         """How many standard errors each side of a two-sided interval has."""
         return float(special.stdtrit(self.df, (1 + level) / 2)) if self.df else np.nan
@@ -50,9 +55,9 @@ class Covariance:
     def table(self, estimate: Floats, coordinates: Floats) -> dict[str, Floats]:
         """The columns of a coefficient table, for such combinations."""
         with np.errstate(all="ignore"):
-            se = np.where(np.isnan(estimate), np.nan, np.sqrt(np.abs(self.variances(coordinates))))
+            se = np.where(np.isfinite(estimate), np.sqrt(np.abs(self.variances(coordinates))), np.nan)
             t = estimate / se
         margin = self.quantile(0.95) * se
         p_value = 2 * special.stdtr(max(self.df, 1), -np.abs(t))
         limits = {"lower": estimate - margin, "upper": estimate + margin}
-        return {"estimate": estimate, "se": se, "t": t, "p_value": p_value, **limits}
+        return {"estimate": estimate, "se": se, self.statistic: t, "p_value": p_value, **limits}

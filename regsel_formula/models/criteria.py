@@ -21,6 +21,9 @@ class CriterionContext:
         floor: The deviance at and below which a fit is exact to rounding. All such fits tie.
         full_deviance, full_rank: Of the model with all the formula's terms.
         log_likelihood: The family's, from a deviance and n.
+        dispersion: The full model's, by Pearson's residuals; 1 where it is known.
+        nuisance: How many parameters there are besides the coefficients: a dispersion, or theta.
+        uncounted: How many of those AIC and BIC leave out. For least squares they leave out the variance.
     """
 
     n: int
@@ -31,6 +34,9 @@ class CriterionContext:
     full_deviance: float
     full_rank: int
     log_likelihood: Callable[[Floats, int], Floats]
+    dispersion: float = np.nan
+    nuisance: int = 1
+    uncounted: int = 1
 
     @property
     def full_dispersion(self) -> float:
@@ -98,8 +104,21 @@ def _per_df(c: CriterionContext, p: Any, k: Any) -> Any:
     return np.where(p < c.n, 1 / (c.n - p), np.nan)
 
 
+def _aic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
+    return 2 * (p + c.nuisance - c.uncounted)
+
+
+def _bic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
+    return (p + c.nuisance - c.uncounted) * np.log(c.n)
+
+
+def _per_dispersion(c: CriterionContext, p: Any, k: Any) -> Any:
+    return 1 / max(c.dispersion, c.floor / c.n)
+
+
 def _aicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
-    return 2 * p + 2 * (p + 1) * (p + 2) / np.maximum(c.n - p - 2, 0)
+    count = p + c.nuisance
+    return _aic_penalty(c, p, k) + 2 * count * (count + 1) / np.maximum(c.n - count - 1, 0)
 
 
 def _log_choose(n: Any, k: Any) -> Any:
@@ -107,7 +126,7 @@ def _log_choose(n: Any, k: Any) -> Any:
 
 
 def _ebic_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
-    return p * np.log(c.n) + 2 * _log_choose(c.n_candidates, k)
+    return _bic_penalty(c, p, k) + 2 * _log_choose(c.n_candidates, k)
 
 
 def _ebicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
@@ -119,7 +138,7 @@ def _ebicc_penalty(c: CriterionContext, p: Any, k: Any) -> Any:
     """
     a, b, capped = (c.n - p) / 2, (p - c.intercept) / 2, np.minimum(k, c.n_candidates // 2)
     log_odds = _log_choose(c.n_candidates, capped) + _log_choose(a + b - 1, a) + 2 * np.log1p(k)
-    by_chance = np.where(a > 0, c.n / a * log_odds, np.inf) + c.intercept * np.log(c.n)
+    by_chance = np.where(a > 0, c.n / a * log_odds, np.inf) + _bic_penalty(c, c.intercept, k)
     return np.fmax(_ebic_penalty(c, p, capped), by_chance)
 
 
@@ -154,11 +173,11 @@ CRITERIA = {
             penalty=lambda c, p, k: 2 * p - c.n,
             defined=lambda c: c.full_deviance > c.floor,
         ),
-        Criterion("AIC", "n ln(SSE / n) + 2p", penalty=lambda c, p, k: 2 * p, by_likelihood=True),
-        Criterion("AICc", "AIC + 2(p + 1)(p + 2) / (n - p - 2)", penalty=_aicc_penalty, by_likelihood=True),
         Criterion(
-            "BIC", "n ln(SSE / n) + p ln n", penalty=lambda c, p, k: p * np.log(c.n), by_likelihood=True
+            "AIC", "n ln(SSE / n) + 2p, or -2 log-likelihood + 2p", penalty=_aic_penalty, by_likelihood=True
         ),
+        Criterion("AICc", "AIC, corrected for few rows", penalty=_aicc_penalty, by_likelihood=True),
+        Criterion("BIC", "as AIC, with p ln n for 2p", penalty=_bic_penalty, by_likelihood=True),
         Criterion("EBIC", "BIC + 2 ln C(candidates, terms)", penalty=_ebic_penalty, by_likelihood=True),
         Criterion(
             "EBICc",
@@ -167,11 +186,22 @@ CRITERIA = {
             by_likelihood=True,
             stalls=True,
         ),
+        Criterion("deviance", "for a generalized model, what SSE is for least squares", penalizes=False),
+        Criterion(
+            "QAIC",
+            "for a quasi family: deviance / (dispersion of the full model) + 2p",
+            _per_dispersion,
+            _aic_penalty,
+        ),
+        Criterion("QBIC", "as QAIC, with p ln n for 2p", _per_dispersion, _bic_penalty),
         Criterion("PRESS", "the sum of squared leave-one-out errors", error_kind="press"),
         Criterion(
-            "CV", "the mean squared error over folds", slope=lambda c, p, k: 1 / c.n, error_kind="folds"
+            "CV",
+            "the mean squared error over folds, or the mean deviance",
+            slope=lambda c, p, k: 1 / c.n,
+            error_kind="folds",
         ),
-        Criterion("F", "partial F tests, with enter= and remove=", error_kind="test"),
+        Criterion("F", "partial F or likelihood-ratio tests, with enter= and remove=", error_kind="test"),
     ]
 }
 ALIASES = {"SBC": "BIC"}
@@ -184,6 +214,8 @@ def false_terms(n: int, n_candidates: int) -> float:
     return float(n_candidates * special.chdtrc(1, np.log(n)))
 
 
-def default_criterion(n: int, n_candidates: int) -> Criterion:
+def default_criterion(n: int, n_candidates: int, is_quasi: bool) -> Criterion:
     """BIC, unless there are so many candidates that it would admit noise."""
+    if is_quasi:
+        return CRITERIA["QBIC"]
     return CRITERIA["BIC" if false_terms(n, n_candidates) <= _MOST_FALSE_TERMS else "EBICc"]

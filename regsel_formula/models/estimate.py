@@ -8,12 +8,17 @@ import numpy as np
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recoding import multiply_out, recenter
+from regsel_formula.errors import ModelError
 from regsel_formula.linalg.absorbed import AbsorbedProjection
 from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.linalg.lapack import times_upper
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.family import Family
+from regsel_formula.models.links import IDENTITY, Link
+from regsel_formula.models.separation import Separation
+
+SCALES = ("response", "link")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class PointEstimate:
     null_space: NullSpace
     null_intercept: float
     solution: Solution | None = None
+    separation: Separation | None = None
 
     @cached_property
     def balanced(self) -> "PointEstimate":
@@ -47,6 +53,11 @@ class PointEstimate:
         """The linear predictor of a block [1 X y], without the offset."""
         return block[:, self.encoder.layout.first : -1] @ self.coef
 
+    def runs_away(self, block: Floats) -> Bools | bool:
+        """Which rows have a linear predictor that separation takes to infinity."""
+        rows = block[:, self.encoder.layout.first : -1]
+        return ~self.separation.unbounded.estimable(rows) if self.separation else False
+
     def estimable(self, block: Floats) -> Bools:
         return self.null_space.estimable(block[:, self.encoder.layout.first : -1].real)
 
@@ -58,7 +69,8 @@ class Estimate:
     Tests, means, plots and saved files need nothing else, and never ask what kind of model it is.
 
     Attributes:
-        solution: The triangular system that the coefficients solve, at the encoder's working centers.
+        solution: The triangular system that the coefficients solve, at the encoder's working centers. For a
+            generalized model it has the working weights, and its `sse` is Pearson's chi-square.
         floor: The deviance at and below which the fit is exact to rounding.
         tests_all: Whether even coefficients that are not estimable have tests, as format version 1 recorded them.
     """
@@ -74,6 +86,7 @@ class Estimate:
     null_intercept: float
     mean_weight: float
     tests_all: bool = False
+    separation: Separation | None = None
 
     @property
     def layout(self) -> Layout:
@@ -91,11 +104,29 @@ class Estimate:
     def is_exact(self) -> bool:
         return self.deviance <= self.floor
 
+    def link_to(self, scale: str) -> Link:
+        """What takes the linear predictor to that scale."""
+        return IDENTITY if scale == "link" else self.family.link
+
+    def check_scale(self, scale: str | None) -> None:
+        response = self.encoder.response
+        if scale == "response" and self.family.is_normal and response.column is None:
+            raise ModelError(
+                f"This model predicts {response.name}, and cannot turn that back into a column's own units. "
+                "Leave scale out, or model the column itself with a log link: family(gamma)."
+            )
+
     @cached_property
     def point(self) -> PointEstimate:
         solution = self.solution
         return PointEstimate(
-            self.encoder, self.family, solution.coef, solution.null_space, self.null_intercept, solution
+            self.encoder,
+            self.family,
+            solution.coef,
+            solution.null_space,
+            self.null_intercept,
+            solution,
+            self.separation,
         )
 
     @cached_property
@@ -113,7 +144,18 @@ class Estimate:
 
     @cached_property
     def coef(self) -> Floats:
-        return np.where(self.solution.kept, self.reported.coef, np.nan)
+        """NaN where aliased. Under separation, some are infinite, or NaN if the data leave their sign open."""
+        coef = np.where(self.solution.kept, self.reported.coef, np.nan)
+        return self.limits(self.reported.inverse, coef) if self.separation else coef
+
+    def limits(self, coordinates: Floats, values: Floats) -> Floats:
+        """Where some combinations of the coefficients end under separation, given as `Covariance` takes them."""
+        return self.separation.limits(coordinates @ self.solution.r, values) if self.separation else values
+
+    @property
+    def is_unbounded(self) -> Bools:
+        """Which coefficients run away."""
+        return np.asarray(self.solution.kept & ~np.isfinite(self.coef))
 
     @cached_property
     def is_estimable(self) -> Bools:
@@ -127,15 +169,38 @@ class Estimate:
 
     @property
     def raw_coef(self) -> dict[str, float]:
-        return multiply_out(self.coef, self.layout, self.encoder.centers)
+        layout, centers, kept = self.layout, self.encoder.centers, self.solution.kept
+        raw = multiply_out(np.where(kept, self.reported.coef, np.nan), layout, centers)
+        if not self.separation:
+            return raw
+        rows = [
+            list(multiply_out(np.where(kept, unit, np.nan), layout, centers).values())
+            for unit in np.eye(len(kept))
+        ]
+        limits = self.limits(np.nan_to_num(rows).T @ self.reported.inverse, np.array([*raw.values()]))
+        return dict(zip(raw, limits.tolist(), strict=True))
 
     @cached_property
     def coef_table(self) -> dict[str, Floats]:
         """A coefficient that is not estimable keeps the value that R would show, but has no test or limits."""
         table = self.covariance.table(self.coef, self.reported.inverse)
-        for name in ("t", "p_value", "lower", "upper") if self.aliased and not self.tests_all else ():
+        for name in (
+            (self.covariance.statistic, "p_value", "lower", "upper")
+            if self.aliased and not self.tests_all
+            else ()
+        ):
             table[name] = np.where(self.is_estimable, table[name], np.nan)
         return table
+
+    @property
+    def ratios(self) -> dict[str, Floats]:
+        """Odds or rate ratios, with their limits: the exponentials of the coefficients after the intercept."""
+        with np.errstate(over="ignore"):
+            columns = (
+                np.exp(self.coef_table[name][self.layout.intercept :])
+                for name in ("estimate", "lower", "upper")
+            )
+            return dict(zip(("ratio", "lower", "upper"), columns, strict=True))
 
     @property
     def vcov(self) -> Floats:

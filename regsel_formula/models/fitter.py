@@ -9,11 +9,13 @@ from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition
 from regsel_formula.language.terms import Term
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.residuals import Residuals, find_residuals
 from regsel_formula.models.scorer import Scorer
+from regsel_formula.models.testing import Likelihood, Tester
 
 
 class Fitter(ABC):
@@ -37,16 +39,23 @@ class Fitter(ABC):
     ) -> Scorer:
         """For a search among these terms. If it is `hierarchical`, every model has all its lower terms."""
 
+    @abstractmethod
+    def log_likelihood(self, deviance: Floats, n: int) -> Floats: ...
+
+    def likelihood(self, terms: Sequence[int]) -> Likelihood | None:
+        """What can fit that model again under a hypothesis. Least squares needs none: its deviance is quadratic."""
+        return None
+
     def fit(self, terms: Sequence[int]) -> "Fit":
         return Fit(self, tuple(terms), partial(self._solve_as_coded_alone, terms))
 
-    def _solve_as_coded_alone(self, terms: Sequence[int]) -> Estimate:
+    def _solve_as_coded_alone(self, terms: Sequence[int]) -> tuple[Estimate, Likelihood | None]:
         """A term that borrowed columns from one that has left gets them back, as in the smaller formula."""
-        layout = self.design.encoder.layout
-        if len(terms) == len(self.all_terms) or set(terms).isdisjoint(layout.borrowers):
-            return self.solve(terms)
-        alone = self.on(self.design.recoded([layout.terms[term] for term in terms], layout.levels))
-        return alone.solve(alone.all_terms)
+        fitter, layout = self, self.design.encoder.layout
+        if len(terms) < len(self.all_terms) and not set(terms).isdisjoint(layout.borrowers):
+            fitter = self.on(self.design.recoded([layout.terms[term] for term in terms], layout.levels))
+            terms = fitter.all_terms
+        return fitter.solve(terms), fitter.likelihood(terms)
 
     @property
     def for_search(self) -> "Fitter":
@@ -56,9 +65,12 @@ class Fitter(ABC):
     @cached_property
     def full(self) -> tuple[PointEstimate, CriterionContext]:
         """The model with all the terms, and what criteria need to know of it."""
-        e, n_terms = self.solve(self.all_terms), len(self.all_terms)
+        e, n_terms, family = self.solve(self.all_terms), len(self.all_terms), self.family
+        nuisance = int((family.has_dispersion and not family.is_quasi) or family.has_theta)
         facts = e.n, e.null_deviance, e.floor, e.layout.intercept, n_terms, e.deviance, e.rank
-        return e.point, CriterionContext(*facts, self.family.log_likelihood)
+        return e.point, CriterionContext(
+            *facts, self.log_likelihood, e.covariance.dispersion, nuisance, int(family.is_normal)
+        )
 
     @property
     def context(self) -> CriterionContext:
@@ -87,11 +99,23 @@ class Fit:
 
     fitter: Fitter
     terms: tuple[int, ...]
-    solve: Callable[[], Estimate]
+    solve: Callable[[], tuple[Estimate, Likelihood | None]]
 
     @cached_property
-    def _solved(self) -> Estimate:
+    def _found(self) -> tuple[Estimate, Likelihood | None]:
         return self.solve()
+
+    @property
+    def _solved(self) -> Estimate:
+        return self._found[0]
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        return self._found[1]
+
+    @property
+    def tester(self) -> Tester:
+        return Tester.of(self.estimate, self.likelihood)
 
     @property
     def point(self) -> PointEstimate:

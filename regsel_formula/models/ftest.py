@@ -1,4 +1,4 @@
-"""The partial F test."""
+"""The partial F test, and the chi-square test that it becomes where the dispersion is known."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.family import Family
 
 
 @dataclass(frozen=True)
 class FTest:
-    """One row of a table of tests. `SS` is the extra sum of squares of the hypothesis."""
+    """One row of a table of tests. `SS` is the extra sum of squares of the hypothesis, or its extra deviance."""
 
     df: int
     df_resid: float
@@ -22,7 +23,10 @@ class FTest:
     @classmethod
     def of(cls, ss: float, df: int, dispersion: float, df_resid: float, floor: float) -> "FTest":
         """`dispersion` is the larger model's MSE, and `floor` the rounding of a sum of squares."""
-        test, is_exact = cls(df, df_resid, ss, np.nan, np.nan), dispersion * df_resid <= floor
+        test, is_exact = (
+            cls(df, df_resid, ss, np.nan, np.nan),
+            df_resid < np.inf and dispersion * df_resid <= floor,
+        )
         if not df or not df_resid or (is_exact and ss <= floor):
             return test
         return test.with_statistic(np.inf if is_exact else ss / df / dispersion)
@@ -36,16 +40,41 @@ class FTest:
         )
         return FTest(self.df, self.df_resid, self.SS, f, float(tail))
 
+    def row(self, family: Family) -> dict[str, float]:
+        known = vars(self) | {"deviance": self.SS, "chi2": self.F * self.df}
+        return {name: known[name] for name in test_columns(family)}
 
-def log_p_value(ss: ArrayLike, df: ArrayLike, sse: ArrayLike, df_resid: ArrayLike) -> Floats:
-    """The logarithm of the F test's p-value, right even where the p-value is too small for a float."""
-    ss, df, sse, df_resid = np.broadcast_arrays(np.maximum(ss, 0), df, sse, df_resid)
-    p = special.fdtrc(df, df_resid, ss / df / (sse / df_resid))
+
+def test_columns(family: Family) -> tuple[str, ...]:
+    """Those of a table of this family's tests."""
+    if not family.has_dispersion:
+        return "df", "chi2", "p_value"
+    return "df", "df_resid", "SS" if family.is_normal else "deviance", "F", "p_value"
+
+
+def log_p_value(chi2: ArrayLike, df: ArrayLike, df_resid: ArrayLike) -> Floats:
+    """The logarithm of the p-value of F = chi2 / df, right even where the p-value is too small for a float.
+
+    Either all of `df_resid` are infinite, or none is.
+    """
+    chi2, df, df_resid = np.broadcast_arrays(np.maximum(chi2, 0), df, df_resid)
+    is_known = np.isinf(df_resid).any()
+    p = special.chdtrc(df, chi2) if is_known else special.fdtrc(df, df_resid, chi2 / df)
     far = p < 1e-280
     log_p: Floats = np.log(np.where(far, 1, p))
-    if far.any():
-        log_p[far] = _log_beta_tail(df_resid[far] / 2, df[far] / 2, ss[far] / sse[far])
+    if far.any() and is_known:
+        log_p[far] = _log_gamma_tail(df[far] / 2, chi2[far] / 2)
+    elif far.any():
+        log_p[far] = _log_beta_tail(df_resid[far] / 2, df[far] / 2, chi2[far] / df_resid[far])
     return log_p
+
+
+def _log_gamma_tail(a: Floats, x: Floats) -> Floats:
+    """ln Q(a, x), by the continued fraction DLMF 8.9.2, quick this far out."""
+    tail = x
+    for m in range(24, 0, -1):
+        tail = x + (m - a) / (1 + m / tail)
+    return np.asarray(a * np.log(x) - x - special.gammaln(a) - np.log(tail))
 
 
 def _log_beta_tail(a: Floats, b: Floats, odds: Floats) -> Floats:

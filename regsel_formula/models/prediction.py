@@ -15,11 +15,11 @@ from regsel_formula.design.evaluate import is_missing
 from regsel_formula.design.formula import absent_columns
 from regsel_formula.design.model_frame import check_weights
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
-from regsel_formula.errors import DataError, RegselError, RegselWarning, suggest
+from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.threads import threads_for
-from regsel_formula.models.estimate import Estimate, PointEstimate
+from regsel_formula.models.estimate import SCALES, Estimate, PointEstimate
 from regsel_formula.models.margins import Points, averaged_rows, pieces
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.model import Scan, Table
@@ -33,11 +33,13 @@ class PredictionOptions:
     level: float = 0.95
     unseen: str = "error"
     weight: float | None = None
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         for option, choices in [
             ("interval", ("confidence", "prediction", None)),
             ("unseen", ("error", "nan")),
+            ("scale", (*SCALES, None)),
         ]:
             if (value := getattr(self, option)) not in choices:
                 raise RegselError(
@@ -53,6 +55,15 @@ class PredictionOptions:
             raise RegselError(
                 f"weight={self.weight!r} is not a positive number. For a row of weight 1, give 1."
             )
+
+    def check(self, estimate: Estimate) -> None:
+        """Refuse what this model cannot give."""
+        if self.interval == "prediction" and not estimate.family.is_normal:
+            raise ModelError(
+                f"A prediction interval needs normal errors, and this model has family({estimate.family.name}). "
+                'For the limits of the mean, give interval="confidence" (--interval confidence).'
+            )
+        estimate.check_scale(self.scale)
 
     def row_weight(self, encoder: Encoder, table: Table) -> Variable | None:
         """The expression that gives each new row its weight, if the intervals need it."""
@@ -75,6 +86,7 @@ Predictions = tuple[dict[str, Floats], int]
 
 
 def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
+    options.check(estimate)
     scan = scan_inputs(table, [estimate.encoder], weight=options.row_weight(estimate.encoder, table))
     return predict_scan(scan, partial(predict_batch, estimate, options), estimate.layout.width)
 
@@ -98,7 +110,11 @@ def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: in
 
 
 def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) -> Predictions:
-    encoder, covariance, mean_of = estimate.encoder, estimate.covariance, estimate.family.inverse_link
+    encoder, covariance, link = (
+        estimate.encoder,
+        estimate.covariance,
+        estimate.link_to(options.scale or "response"),
+    )
     batch, variance = batch.ordered(encoder.orders, options.unseen), np.empty(len(batch))
 
     def note_variance(rows: slice, block: Floats) -> None:
@@ -113,7 +129,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
     if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
         linear[hard], variance[hard] = _from_averages(estimate.point, batch.take(hard)), np.nan
-    columns = {"fit": mean_of(linear)}
+    columns = {"fit": link.inverse(linear)}
     if options.interval:
         with np.errstate(invalid="ignore", divide="ignore"):
             if options.interval == "prediction":
@@ -121,7 +137,9 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
                     options.weight or _weights(encoder, batch, ~np.isnan(linear))
                 )
             margin = covariance.quantile(float(options.level)) * np.sqrt(variance)
-        columns |= {"lower": mean_of(linear - margin), "upper": mean_of(linear + margin)}
+            columns["lower"], columns["upper"] = link.interval(
+                np.where(np.isinf(linear), np.nan, linear), margin
+            )
     return columns, len(hard)
 
 
@@ -147,7 +165,13 @@ def predict_every_row(model: PointEstimate, batch: Batch) -> tuple[Floats, Bools
 def _from_averages(model: PointEstimate, batch: Batch) -> Floats:
     points = Points(len(batch), batch.columns)
     by_piece = (averaged_rows(model, points.take(rows)) for rows in pieces(len(batch), len(model.coef)))
-    return np.concatenate([model.balanced.linear(rows) + rows[:, -1] for rows in by_piece])
+    with np.errstate(invalid="ignore"):
+        return np.concatenate(
+            [
+                (model.balanced.linear(rows) + rows[:, -1]) * np.where(model.runs_away(rows), np.inf, 1)
+                for rows in by_piece
+            ]
+        )
 
 
 def linear_predictor(
@@ -158,12 +182,16 @@ def linear_predictor(
     `visit` is also given each block of the design matrix, and may overwrite it.
     """
     encoder, evaluator = model.encoder, batch.evaluator(model.encoder.state)
-    values, linear, is_estimable = encoder.values(evaluator), np.empty(len(batch)), np.empty(len(batch), bool)
+    values, linear = encoder.values(evaluator), np.empty(len(batch))
+    is_estimable, runs_away = np.empty((2, len(batch)), bool)
     with np.errstate(invalid="ignore"):
         for rows, block in encoder.blocks(values, linear):
             linear[rows], is_estimable[rows] = model.linear(block), model.estimable(block)
+            runs_away[rows] = model.runs_away(block)
             if visit:
                 visit(rows, block)
         linear += encoder.offset(evaluator)
+        if model.separation:
+            linear[runs_away] *= np.inf
     linear[encoder.layout.lacks_level(values)] = np.nan
     return linear, is_estimable

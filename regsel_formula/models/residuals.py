@@ -16,6 +16,7 @@ from regsel_formula.errors import ModelError
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.family import Family
 from regsel_formula.models.leverage import press_terms, robust_variances
 from regsel_formula.tables.model import Labels, level_text
 
@@ -47,6 +48,19 @@ class ResidualTable:
     def pearson(self) -> Floats:
         """The residuals, weighted to have one variance."""
         return self.residuals if self.precision is None else self.residuals * np.sqrt(self.precision)
+
+    def deviance_residuals(self, family: Family) -> Floats:
+        """The signed root of each row's share of the deviance."""
+        if family.is_normal or self.precision is None:
+            return self.pearson
+        y, edges = self.fitted + self.residuals, family.distribution.edges
+        with np.errstate(divide="ignore"):
+            deviances = family.deviances(
+                np.clip(y, 0, 1 if 1 in edges else None), family.link.apply(self.fitted)
+            )
+        return np.asarray(
+            np.copysign(np.sqrt(deviances * self.precision * family.variance(self.fitted)), self.residuals)
+        )
 
     @classmethod
     def join(cls, parts: list["ResidualTable"]) -> "ResidualTable":
@@ -130,7 +144,7 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
     """With `robust`, the same pass gives the estimate that covariance in place of its own."""
     frame, starts, n, encoder = design.frame, design.schema.starts, estimate.n, estimate.encoder
     in_memory, sampled = frame.scan.in_memory, _sample_positions(n)
-    shown = {name for variable in [encoder.response, *encoder.inputs] for name in variable.columns}
+    shown = {name for variable in [*encoder.outcomes, *encoder.inputs] for name in variable.columns}
 
     def summarize(batch: Batch) -> tuple[Any, ...]:
         part, sandwich = _of_batch(estimate, robust, batch)
@@ -181,7 +195,7 @@ def _with_replicates(residuals: Residuals, frame: ModelFrame) -> Residuals:
 def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[ResidualTable, Any]:
     """The batch's residuals, and its share of the sandwich."""
     encoder, family = estimate.encoder, estimate.family
-    values, y, offset, weights = encoder.observations(batch)
+    values, y, offset, weights, _ = encoder.observations(batch)
     fitted, leverage, offsets = np.empty(len(y)), np.empty(len(y)), np.broadcast_to(offset, len(y))
     sandwich: Any = 0.0
     large = None if robust else encoder.large_factor
@@ -192,12 +206,15 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
             linear, coordinates = estimate.point.linear(block), estimate.coordinates(block)
             squares = np.einsum("ij,ij->i", coordinates, coordinates)
         linear += offsets[rows]
-        fitted[rows] = mean = family.inverse_link(linear)
-        precision = (1.0 if weights is None else weights[rows]) / family.variance(mean)
-        working_weights = precision * family.derivative(linear) ** 2
+        fitted[rows] = mean = family.link.inverse(linear)
+        prior = 1.0 if weights is None else weights[rows]
+        working_weights = prior * family.information(linear)
         leverage[rows] = np.minimum(squares * working_weights, 1)
         if robust:
-            pearson, dispersion = (y[rows] - mean) * np.sqrt(precision), estimate.covariance.dispersion
+            pearson, dispersion = (
+                (y[rows] - mean) * np.sqrt(prior / family.variance(mean)),
+                estimate.covariance.dispersion,
+            )
             variances = robust_variances(
                 robust, pearson, leverage[rows], estimate.n, estimate.rank, dispersion
             )

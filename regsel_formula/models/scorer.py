@@ -1,7 +1,7 @@
 """What a search asks of a kind of model: the deviance of any set of terms, and of its neighbours."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,7 +65,20 @@ class Neighborhood(ABC):
 
     @abstractmethod
     def deviances(self, moves: Sequence[Move], adding: bool) -> tuple[Ints, Floats]:
-        """The rank that each move gains or loses, and the deviance after it."""
+        """The rank that each move gains or loses, and the deviance after it, or at least a lower bound on that."""
+
+    def settle(
+        self, moves: Sequence[Move], adding: bool, bounds: Floats, losses: Callable[[Floats], Floats] | None
+    ) -> Floats:
+        """Those bounds, made exact for every move that could be the best by these losses, or without them for all.
+
+        `losses` rises with each deviance, and gives (2, moves): each loss, and the least that rounding could make it.
+        """
+        return bounds
+
+    def tests_follow_deviance(self, adding: bool) -> bool:
+        """Whether a lower bound on a move's deviance also bounds its p-value."""
+        return False
 
     @abstractmethod
     def prediction_errors(
@@ -86,10 +99,12 @@ class Scorer(ABC):
 
     Attributes:
         widths: How many columns each term has. There may be none.
+        failures: How many of its fits have not converged so far.
     """
 
     context: CriterionContext
     widths: Sequence[int]
+    failures = 0
 
     @abstractmethod
     def fit(self, members: Bools) -> Subsets:

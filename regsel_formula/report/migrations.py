@@ -26,6 +26,10 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         df = model["n_rows"] - len(model["effects"])
         added = {
             "family": "gaussian",
+            "link": "identity",
+            "firth": False,
+            "classes": [],
+            **dict.fromkeys(["theta", "separation", "trials"]),
             "state": with_centers(scales, {name: float(center) for name, center in saved["centers"].items()}),
             "deviance": model["sse"],
             "dispersion": model["sse"] / df if df else None,

@@ -11,11 +11,18 @@ import numpy as np
 from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis, ResultTable
 from regsel_formula.errors import counted, listed
 from regsel_formula.language.syntax import printable
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.tables.model import level_text
 
 _MOST_GROUPS_IN_FULL = 12
 _LONGEST_SUM = 120  # characters of a hypothesis or a combination
 _DECIMALS = {
     "t": 2,
+    "z": 2,
+    "chi2": 2,
+    "loglik": 2,
+    "QAIC": 2,
+    "QBIC": 2,
     "F": 2,
     "R2": 4,
     "adjR2": 4,
@@ -43,7 +50,7 @@ class Section:
 
     Attributes:
         facts: The labelled lines.
-        kind: That of its ResultTable, or "heading", "model", "criteria" or "warnings".
+        kind: That of its ResultTable, or "heading", "model", "ratios", "criteria" or "warnings".
     """
 
     kind: str
@@ -63,7 +70,15 @@ def outline(analysis: Analysis) -> Iterator[Section]:
     yield Section(
         "model", f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}", table=coefficients
     )
-    criteria = show({name: [value] for name, value in analysis.criteria.items()})
+    if estimate.family.ratio and estimate.layout.terms:
+        ratios = show({"": estimate.layout.names[estimate.layout.intercept :], **estimate.ratios})
+        yield Section("ratios", f"{estimate.family.ratio.capitalize()} ratios, with 95% limits", table=ratios)
+    known = {
+        name: value
+        for name, value in analysis.criteria.items()
+        if not (estimate.family.is_quasi and math.isnan(value))
+    }
+    criteria = show({name: [value] for name, value in known.items()})
     yield Section("criteria", table=criteria, notes=analysis.notes, warnings=analysis.warnings)
     yield from (table_section(table) for table in analysis.tables if not table.early)
 
@@ -102,12 +117,23 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     yield "Formula", analysis.source.strip()
     used = f"{analysis.estimate.n:,} used"
     yield "Rows", f"{used} of {counts.read:,}; {'; '.join(counts.losses)}" if counts.losses else used
+    if not analysis.estimate.family.is_normal:
+        yield "Family", _family(analysis.estimate)
     yield (
         "Candidates",
         counted(len(candidates), "term") + (f": {listed(candidates, 20)}" if candidates else ""),
     )
     if centers := analysis.estimate.encoder.centers:
         yield "Centers", listed([f"{name} = {center:.6g}" for name, center in centers.items()], 20)
+
+
+def _family(estimate: Estimate) -> str:
+    family, response, coding = estimate.family, estimate.encoder.response.name, estimate.encoder.coding
+    text = f"{family.name}, {family.link.name} link" + ", with Firth's correction" * family.firth
+    if coding.classes:
+        other, event = map(level_text, coding.classes)
+        return f'{text}; the event is {response} = "{event}", against "{other}"'
+    return f"{text}; {response} out of {coding.trials.name}" if coding.trials else text
 
 
 def show(table: Columns) -> list[PrintedColumn]:
@@ -149,7 +175,7 @@ def _style(name: str, sizes: list[float]) -> str:
 
 def _number(name: str, value: float, style: str) -> str:
     if math.isnan(value):
-        return "NaN" if name in ("estimate", "value", "Cp", "held_out", "training") else ""
+        return "NaN" if name in ("estimate", "ratio", "value", "Cp", "held_out", "training") else ""
     if name == "p_value":
         return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}" if value > 1e-300 else "<1e-300"
     return format(value, style)

@@ -10,6 +10,7 @@ from regsel_formula.design.cells import CrossTable
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.materializer import Levels, build_layout
+from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.language.terms import Term
@@ -18,13 +19,23 @@ from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.families import FAMILIES
+from regsel_formula.models.family import LARGEST_THETA
+from regsel_formula.models.links import LINKS
+from regsel_formula.models.separation import Separation
+from regsel_formula.tables.model import plain_level
 
 
 def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
     encoder, solution, tables = estimate.encoder, estimate.solution, estimate.encoder.cross_tables
     return {
         "family": estimate.family.name,
+        "link": estimate.family.link.name,
+        "firth": estimate.family.firth,
+        "theta": estimate.family.theta if estimate.family.theta < LARGEST_THETA else None,
+        "separation": _separation_to_dict(estimate.separation),
         "response": encoder.response.text,
+        "classes": encoder.coding.classes,
+        "trials": encoder.coding.trials and encoder.coding.trials.text,
         "offsets": [offset.text for offset in encoder.offsets],
         "variables": [variable.text for variable in encoder.variables.values()],
         "summaries": {name: _summary_to_dict(summary) for name, summary in encoder.summaries.items()},
@@ -64,19 +75,37 @@ def _layout_from_dict(
 
 def full_to_dict(full: PointEstimate) -> dict[str, Any]:
     """The model with all the candidates, as far as it differs from the chosen one: a few numbers for each column."""
-    return _terms_to_dict(full.encoder) | {"coef": full.balanced.coef, **full.null_space._asdict()}
+    fitted = {"coef": full.balanced.coef, "separation": _separation_to_dict(full.separation)}
+    return _terms_to_dict(full.encoder) | fitted | full.null_space._asdict()
+
+
+def _separation_to_dict(separation: Separation | None) -> dict[str, Any] | None:
+    if separation is None:
+        return None
+    return {"rows": separation.n_rows, "drift": separation.drift, **separation.unbounded._asdict()}
+
+
+def _separation_from_dict(saved: dict[str, Any] | None) -> Separation | None:
+    return saved and Separation(int(saved["rows"]), _null_space(saved), np.array(saved["drift"], dtype=float))  # type: ignore[return-value]
+
+
+def _null_space(saved: dict[str, Any]) -> NullSpace:
+    return NullSpace(*(np.array(saved[name], dtype=float) for name in NullSpace._fields))
 
 
 def full_from_dict(saved: dict[str, Any], chosen: PointEstimate) -> PointEstimate:
     encoder, coef = chosen.encoder, np.array(saved["coef"], dtype=float)
     layout = _layout_from_dict(saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels)
-    null_space = (
-        NullSpace(*(np.array(saved[name], dtype=float) for name in NullSpace._fields))
-        if len(coef)
-        else NullSpace.empty(0)
-    )
+    null_space = _null_space(saved) if len(coef) else NullSpace.empty(0)
     encoder = replace(encoder, layout=layout, working_centers=saved["anchors"])
-    return replace(chosen, encoder=encoder, coef=coef, null_space=null_space)
+    return PointEstimate(
+        encoder,
+        chosen.family,
+        coef,
+        null_space,
+        chosen.null_intercept,
+        separation=_separation_from_dict(saved["separation"]),
+    )
 
 
 def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | None) -> Estimate:
@@ -89,7 +118,11 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         state=saved["state"],
         working_centers=saved["anchors"],
         response=variable_from_text(saved["response"]),
-        offsets=tuple(read_constant(parse_arguments(text)[0]) for text in saved["offsets"]),
+        coding=ResponseCoding(
+            tuple(map(plain_level, saved["classes"])),
+            saved["trials"] and _constant_from_text(saved["trials"]),
+        ),
+        offsets=tuple(map(_constant_from_text, saved["offsets"])),
         weight=variable_from_text(weight) if weight else None,
         variables=variables,
         summaries={name: _summary_from_dict(summary) for name, summary in saved["summaries"].items()},
@@ -105,7 +138,12 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
     estimate_df = int(df) if np.isfinite(df := number_from_json(saved["df"])) else df
     return Estimate(
         encoder=encoder,
-        family=FAMILIES[saved["family"]],
+        family=replace(
+            FAMILIES[saved["family"]],
+            link=LINKS[saved["link"]],
+            firth=saved["firth"],
+            theta=saved["theta"] or LARGEST_THETA,
+        ),
         solution=Solution(r, effects, np.array(saved["kept"], dtype=bool), scale, float(saved["sse"])),
         covariance=Covariance(number_from_json(saved["dispersion"]), estimate_df, robust, sandwich),
         n=int(saved["n_rows"]),
@@ -115,6 +153,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         null_intercept=saved["mean"],
         mean_weight=saved["mean_weight"],
         tests_all=saved["tests_all"],
+        separation=_separation_from_dict(saved["separation"]),
     )
 
 
@@ -124,6 +163,10 @@ def number_from_json(value: Any) -> float:
 
 def variable_from_text(text: str) -> Variable:
     return read_variable(parse_arguments(text)[0])
+
+
+def _constant_from_text(text: str) -> Variable:
+    return read_constant(parse_arguments(text)[0])
 
 
 def _summary_to_dict(summary: Summary) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """The errors of a model on rows that it has not seen, beside those of the full model and of the mean."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.distributions import Responses
 from regsel_formula.models.estimate import PointEstimate
 from regsel_formula.models.prediction import predict_every_row
+from regsel_formula.resampling.discrimination import Probabilities
 
 _MOST_POINTS = 4000
 
@@ -17,7 +19,8 @@ class HeldOutErrors:
     """Sums over some held-out rows. Those of separate rows merge.
 
     Attributes:
-        squares: The squared errors of the model, the full model and the mean.
+        squares, deviances: Of the model, the full model and the mean. Least squares has only the first.
+        probabilities: Of a binomial model.
         unseen: How many of the rows have a level or a cell that the training rows lack.
         points: (2, some rows): observed and predicted, for a plot. Each stands for `stride` rows.
     """
@@ -27,6 +30,8 @@ class HeldOutErrors:
     unseen: int = 0
     points: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     stride: int = 1
+    deviances: Floats = field(default_factory=lambda: np.zeros(3))
+    probabilities: Probabilities = field(default_factory=Probabilities)
 
     def merge(self, other: "HeldOutErrors") -> "HeldOutErrors":
         stride = max(self.stride, other.stride)
@@ -34,20 +39,32 @@ class HeldOutErrors:
         while points.shape[1] > _MOST_POINTS:
             points, stride = points[:, ::2].copy(), 2 * stride
         return HeldOutErrors(
-            self.n + other.n, self.squares + other.squares, self.unseen + other.unseen, points, stride
+            self.n + other.n,
+            self.squares + other.squares,
+            self.unseen + other.unseen,
+            points,
+            stride,
+            self.deviances + other.deviances,
+            self.probabilities.merge(other.probabilities),
         )
 
 
 def held_out_errors(chosen: PointEstimate, full: PointEstimate | None, batch: Batch) -> HeldOutErrors:
     encoder, evaluator = chosen.encoder, batch.evaluator(chosen.encoder.state)
-    y, linear = evaluator.numbers(encoder.response.node), np.full((3, len(batch)), np.nan)
+    (y, trials), family = encoder.coding.values(encoder.response, batch, evaluator), chosen.family
+    family.check_range(encoder, batch, Responses(y, 1.0, trials), whole=False)
+    linear = np.full((3, len(batch)), np.nan)
     linear[0], is_unseen = own = predict_every_row(chosen, batch)
     if full:
         linear[1], is_unseen_in_full = own if full is chosen else predict_every_row(full, batch)
         is_unseen = is_unseen | is_unseen_in_full
     linear[2] = chosen.null_intercept + encoder.offset(evaluator)
-    predicted = chosen.family.inverse_link(linear)
+    predicted = family.link.inverse(linear)
     squares = np.einsum("ij,ij->i", predicted - y, predicted - y)
-    return HeldOutErrors().merge(
-        HeldOutErrors(len(y), squares, int(is_unseen.sum()), np.array([y, predicted[0]]))
-    )
+    errors = HeldOutErrors(len(y), squares, int(is_unseen.sum()), np.array([y, predicted[0]]))
+    if not family.is_normal:
+        deviances = np.array([family.deviances(y, eta) for eta in linear])
+        errors = replace(errors, deviances=deviances.sum(axis=1) if trials is None else deviances @ trials)
+    if family.is_binomial:
+        errors = replace(errors, probabilities=Probabilities.of(predicted[0], y, trials))
+    return HeldOutErrors().merge(errors)

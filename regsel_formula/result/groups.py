@@ -66,6 +66,7 @@ class GroupResults(Savable, Mapping[Level, Result]):
         *,
         unseen: str = "error",
         weight: float | None = None,
+        scale: str | None = None,
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
         """As `Result.predict`, each row by its own group's model. A group that has none counts as unseen.
@@ -75,7 +76,9 @@ class GroupResults(Savable, Mapping[Level, Result]):
         [85.4, 104.0]
         """
         return joined(
-            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen, weight))
+            self._predictions(
+                read_table(data, options), PredictionOptions(interval, level, unseen, weight, scale)
+            )
         )
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:

@@ -34,7 +34,10 @@ class HeldOutScores(Tables):
 
     @property
     def mspr(self) -> float:
-        """The mean squared prediction error: unweighted, and pooled over the held-out rows."""
+        """The mean squared prediction error: unweighted, and pooled over the held-out rows.
+
+        For a binary response it is the Brier score.
+        """
         return float(self._outcome[0].facts["mspr"])
 
     @property
@@ -46,6 +49,31 @@ class HeldOutScores(Tables):
     def mspr_null(self) -> float:
         """The same for the mean alone."""
         return float(self._outcome[0].facts["mspr_null"])
+
+    @property
+    def deviance(self) -> float:
+        """The mean deviance of a held-out row. For least squares, that is `mspr`."""
+        return float(self._outcome[0].facts.get("deviance", self.mspr))
+
+    @property
+    def deviance_full(self) -> float:
+        """The same with all the candidates."""
+        return float(self._outcome[0].facts.get("deviance_full", self.mspr_full))
+
+    @property
+    def deviance_null(self) -> float:
+        """The same for the mean alone."""
+        return float(self._outcome[0].facts.get("deviance_null", self.mspr_null))
+
+    @property
+    def auc(self) -> float | None:
+        """For a binomial model, the area under the ROC curve of all the held-out probabilities together."""
+        return self._outcome[0].facts.get("auc")
+
+    @property
+    def calibration(self) -> pd.DataFrame | None:
+        """For a binomial model, the `predicted` and `observed` shares of events in bins of `n` trials."""
+        return next((frame(table.columns) for table in self._outcome if table.kind == "calibration"), None)
 
     @property
     def n(self) -> int:

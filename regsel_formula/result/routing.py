@@ -20,6 +20,7 @@ def predict_by_group(
     grouped: GroupedAnalysis, table: Table, options: PredictionOptions
 ) -> Iterator[pd.DataFrame]:
     estimates = [analysis.estimate for analysis in grouped.groups.values()]
+    options.check(estimates[0])
     encoders = [estimate.encoder for estimate in estimates]
     positions = {level_text(group): at for at, group in enumerate(grouped.groups)}
 

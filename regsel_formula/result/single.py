@@ -12,19 +12,21 @@ from formulaic import ModelSpec
 from regsel_formula.design.materializer import design_matrix, public_spec
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
-from regsel_formula.directives.select_tables import STEP_COLUMNS
+from regsel_formula.directives.select_tables import step_columns
 from regsel_formula.errors import ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.linalg.threads import threads_for
+from regsel_formula.models.ftest import test_columns
 from regsel_formula.models.prediction import PredictionOptions, predict
 from regsel_formula.models.residuals import Residuals
+from regsel_formula.models.testing import Tester
 from regsel_formula.report.outline import Section, outline
 from regsel_formula.result.boundary import frame, joined, labels, numbers, read_table, row, warn
 from regsel_formula.result.held_out import HeldOutScores, Stability
 from regsel_formula.result.story import Savable
-from regsel_formula.tables.model import Table
+from regsel_formula.tables.model import Level, Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -86,9 +88,25 @@ class Result(Savable):
 
     @property
     def coef_table(self) -> pd.DataFrame:
-        """Each coefficient's `estimate`, `se`, `t`, `p_value`, and 95% limits `lower` and `upper`."""
+        """Each coefficient's `estimate`, `se`, `t` or `z`, `p_value`, and 95% limits `lower` and `upper`."""
         estimate = self._outcome.estimate
         return numbers(estimate.coef_table, labels(estimate.layout.names))
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """Under a logit or log link, each coefficient's odds or rate `ratio`, with 95% limits `lower` and `upper`."""
+        estimate = self._outcome.estimate
+        if not estimate.family.ratio:
+            raise ModelError(
+                f"Coefficients are ratios only under a logit or log link, "
+                f"and this model's is {estimate.family.link.name}. Use coef_table."
+            )
+        return numbers(estimate.ratios, labels(estimate.layout.names[estimate.layout.intercept :]))
+
+    @property
+    def event(self) -> Level | None:
+        """The class whose probability is modelled, if the response is categorical."""
+        return classes[1] if (classes := self._outcome.estimate.encoder.coding.classes) else None
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -113,7 +131,10 @@ class Result(Savable):
 
     @property
     def criteria(self) -> dict[str, float]:
-        """n, p, SSE, MSE, R2, adjR2, Cp, AIC, AICc, BIC and PRESS."""
+        """n, p, SSE, MSE, R2, adjR2, Cp, AIC, AICc, BIC and PRESS.
+
+        For a generalized model: n, p, deviance, null_deviance, loglik, AIC, AICc, BIC, and any theta or dispersion.
+        """
         return dict(self._outcome.criteria)
 
     @property
@@ -130,8 +151,8 @@ class Result(Savable):
 
     @property
     def steps(self) -> pd.DataFrame:
-        """Each move of a stepping search, its partial F test, and the criterion after it."""
-        return self._stacked("steps", STEP_COLUMNS)
+        """Each move of a stepping search, its partial F or likelihood-ratio test, and the criterion after it."""
+        return self._stacked("steps", step_columns(self._outcome.estimate.family))
 
     @property
     def subsets(self) -> pd.DataFrame:
@@ -147,8 +168,8 @@ class Result(Savable):
 
     @property
     def tests(self) -> pd.DataFrame:
-        """The F tests that `test`, `order` and `lack_of_fit` made."""
-        return self._stacked("tests", hypotheses.TEST_COLUMNS)
+        """The tests that `test`, `order` and `lack_of_fit` made."""
+        return self._stacked("tests", ["hypothesis", *test_columns(self._outcome.estimate.family)])
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -158,7 +179,7 @@ class Result(Savable):
     @property
     def validation(self) -> "Validation | None":
         """What the `validate` directive found, or the validation file of a command; otherwise None."""
-        found = self._outcome.tables_of("validation", "refit", "fold_terms")
+        found = self._outcome.tables_of("validation", "calibration", "refit", "fold_terms")
         starts = [at for at, table in enumerate(found) if table.kind == "validation"]
         return Validation(found[starts[-1] :]) if starts else None
 
@@ -170,16 +191,14 @@ class Result(Savable):
 
     @_on_one_blas_thread
     def test(self, hypothesis: str) -> pd.Series:
-        """The F test that these terms are zero, or of these equations in the coefficients.
+        """The F or likelihood-ratio test that these terms are zero, or of these equations in the coefficients.
 
         >>> result = rs.fit("y ~ .", cement)
         >>> result.test("x3, x4").df, result.test("x1 == 2*x2").df
         (2, 1)
         """
         return row(
-            hypotheses.test(
-                self._outcome.estimate, [read_hypothesis(node) for node in parse_arguments(hypothesis)]
-            )
+            hypotheses.test(self._tester(), [read_hypothesis(node) for node in parse_arguments(hypothesis)])
         )
 
     @_on_one_blas_thread
@@ -202,14 +221,14 @@ class Result(Savable):
 
     @_on_one_blas_thread
     def anova(self, type: int = 1) -> pd.DataFrame:
-        """Sequential (1), marginal (2) or partial (3) sums of squares.
+        """Sequential (1), marginal (2) or partial (3) sums of squares, or deviances.
 
         >>> rs.fit("y ~ x1 + x2", cement).anova().SS.round(1).to_dict()
         {'x1': 1450.1, 'x2': 1207.8, 'Residuals': 57.9}
         """
         if type not in tuple(anova.TYPES):
             raise RegselError(f"There is no anova of type {type!r}. Give 1, 2 or 3.")
-        table = dict(anova.anova(self._outcome.estimate, type))
+        table = dict(anova.anova(self._tester(), type))
         return pd.DataFrame(index=pd.Index(table.pop("term"), name="term"), data=table)
 
     @_on_one_blas_thread
@@ -219,38 +238,52 @@ class Result(Savable):
         by: str | Sequence[str] = (),
         at: effects.At = None,
         weights: str | None = None,
+        scale: str | None = None,
     ) -> pd.DataFrame:
         """The fitted mean of each cell. Other numbers sit at their means.
 
-        Other factors are averaged by their shares of the rows, or with `weights="equal"` equally.
+        Other factors are averaged by their shares of the rows, or with `weights="equal"` equally. A generalized
+        model gives probabilities or rates, or with `scale="link"` the linear predictor.
 
         >>> rs.fit("y ~ x1*x2", cement).means("x1", at=[5, 10]).x1.tolist()
         [5, 10]
         """
-        return frame(self._effects(weights).means([*columns, *_several(by)], at).columns)
+        return frame(self._effects(weights, scale).means([*columns, *_several(by)], at).columns)
 
     @_on_one_blas_thread
     def slopes(
-        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str | None = None
+        self,
+        column: str,
+        by: str | Sequence[str] = (),
+        at: effects.At = None,
+        weights: str | None = None,
+        scale: str | None = None,
     ) -> pd.DataFrame:
         """The derivative of the response in a column, in its own units, powers and interactions included.
+
+        In a generalized model it is that of the linear predictor, unless `scale="response"`.
 
         >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
         'x1 + 40*x1:x2'
         """
-        return frame(self._effects(weights).slopes(column, _several(by), at).columns)
+        return frame(self._effects(weights, scale).slopes(column, _several(by), at).columns)
 
     @_on_one_blas_thread
     def differences(
-        self, column: str, by: str | Sequence[str] = (), at: effects.At = None, weights: str | None = None
+        self,
+        column: str,
+        by: str | Sequence[str] = (),
+        at: effects.At = None,
+        weights: str | None = None,
+        scale: str | None = None,
     ) -> pd.DataFrame:
-        """Each level's fitted mean less the reference level's.
+        """Each level's fitted mean less the reference level's; on the link's scale, unless `scale="response"`.
 
         >>> mixes = cement.assign(rich=cement.x2 > 50)
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return frame(self._effects(weights).differences(column, _several(by), at).columns)
+        return frame(self._effects(weights, scale).differences(column, _several(by), at).columns)
 
     @_on_one_blas_thread
     def influence(self) -> pd.DataFrame:
@@ -279,19 +312,23 @@ class Result(Savable):
         *,
         unseen: str = "error",
         weight: float | None = None,
+        scale: str | None = None,
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row, NaN where an input is missing.
 
         With `interval="confidence"` or `"prediction"`, the columns `fit`, `lower` and `upper`. A level that
         the model has not seen is an error, or NaN with `unseen="nan"`. After `weights()`, a prediction
-        interval uses each row's own weight, or the one `weight` given. `options` are those of `rs.fit`.
+        interval uses each row's own weight, or the one `weight` given. A generalized model gives probabilities
+        or rates, or with `scale="link"` the linear predictor. `options` are those of `rs.fit`.
 
         >>> rs.fit("y ~ x1 + x2", cement).predict({"x1": [10], "x2": [50]}).round(1).tolist()
         [100.4]
         """
         return joined(
-            self._predictions(read_table(data, options), PredictionOptions(interval, level, unseen, weight))
+            self._predictions(
+                read_table(data, options), PredictionOptions(interval, level, unseen, weight, scale)
+            )
         )
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
@@ -308,8 +345,20 @@ class Result(Savable):
         warn((text for table in tables for text in table.warnings), depth=2)
         return Validation(tables)
 
-    def _effects(self, weights: str | None) -> effects.MarginalEffects:
-        return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights)
+    def _effects(self, weights: str | None, scale: str | None) -> effects.MarginalEffects:
+        return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights, scale)
+
+    def _tester(self) -> Tester:
+        estimate = self._outcome.estimate
+        if not (self._outcome.likelihood or estimate.family.is_normal or estimate.covariance.robust):
+            warn(
+                [
+                    "A saved model holds no rows to fit again, so this is a Wald test. For one by the "
+                    "likelihood ratio, put test(...) or anova() in the formula."
+                ],
+                depth=3,
+            )
+        return Tester.of(estimate, self._outcome.likelihood)
 
     def _rows(self, wanted: str) -> Residuals:
         if self._outcome.residuals is None:

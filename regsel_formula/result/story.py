@@ -33,7 +33,8 @@ class Printable:
     def plot(self, kind: str | None = None, *, x: str | None = None, by: str | None = None) -> "Figure":
         """A matplotlib figure: with no `kind`, the most telling one for this result.
 
-        The kinds are "steps", "subsets", "terms", "effects", "residuals", "validation" and "stability", and
+        The kinds are "steps", "subsets", "terms", "effects", "residuals", "validation", "calibration" and
+        "stability", and
         with by() "coefficients". For "effects", `x` names the column across, and `by` gives a line for
         each value of another. A notebook shows the figure; elsewhere call its `show` or `savefig`.
 

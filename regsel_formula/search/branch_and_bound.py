@@ -16,9 +16,15 @@ from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
 from regsel_formula.search.stepwise import stepwise_model
 
+# Without pruning, so many models are fitted together.
+_AT_ONCE = 128
 
-def search(shortlist: Shortlist, seconds: float) -> bool:
-    """Offer the shortlist every model that could join it. False if the time runs out first."""
+
+def search(shortlist: Shortlist, seconds: float, prunes: bool = True) -> bool:
+    """Offer the shortlist every model that could join it. False if the time runs out first.
+
+    Pruning supposes that no model fits better than one that contains it.
+    """
     problem, deadline = shortlist.problem, time.monotonic() + seconds
 
     def is_promising(smallest: Bools, largest: Bools) -> bool:
@@ -31,7 +37,7 @@ def search(shortlist: Shortlist, seconds: float) -> bool:
         return bool((bound <= shortlist.cutoff[ranks]).any())
 
     shortlist.offer(stepwise_model(problem))
-    for subsets in models(problem, is_promising):
+    for subsets in models(problem, is_promising if prunes else None):
         if time.monotonic() > deadline:
             return False
         shortlist.offer(subsets)
@@ -39,18 +45,23 @@ def search(shortlist: Shortlist, seconds: float) -> bool:
 
 
 def models(problem: Problem, is_promising: Callable[[Bools, Bools], bool] | None = None) -> Iterator[Subsets]:
-    """For each node, its model if it is an admissible leaf. Only promising nodes are split."""
+    """The admissible models, a few or none at a time. Only promising nodes are split."""
     needs = problem.members(*problem.needs) | np.eye(problem.n_terms, dtype=bool)
     nodes = [(problem.members(problem.keep)[0], np.ones(problem.n_terms, dtype=bool))]
-    while nodes:
+    leaves: list[Bools] = []
+    while nodes or leaves:
+        if not nodes or len(leaves) >= (1 if is_promising else _AT_ONCE):
+            fitted, leaves = problem.scorer.fit(np.array(leaves)), []
+            yield fitted[fitted.rank <= problem.max_rank]
+            continue
         smallest, largest = nodes.pop()
         if smallest.sum() > problem.max_size or largest.sum() < problem.min_size:
             continue
-        if not len(undecided := np.flatnonzero(largest & ~smallest)):
-            leaf = problem.scorer.fit(smallest[None])
-            yield leaf[leaf.rank <= problem.max_rank]
+        if not len(undecided := np.flatnonzero(largest & ~smallest)) or smallest.sum() == problem.max_size:
+            leaves.append(smallest)
             continue
         if is_promising is None or is_promising(smallest, largest):
             term = undecided[0]
             nodes += [(smallest, largest & ~needs[:, term]), (smallest | needs[term], largest)]
-        yield Subsets.none(problem.n_terms)
+        if is_promising:
+            yield Subsets.none(problem.n_terms)

@@ -6,10 +6,11 @@ from typing import Literal
 
 from regsel_formula import jit
 from regsel_formula.errors import ModelError
+from regsel_formula.models.glm.scorer import GlmScorer
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.scorer import Subsets
-from regsel_formula.search import branch_and_bound
+from regsel_formula.search import branch_and_bound, dual_tree
 from regsel_formula.search.counting import count_models
 from regsel_formula.search.least_squares.enumeration import enumerate_models
 from regsel_formula.search.listing import list_all
@@ -30,7 +31,7 @@ class Ranking:
     Attributes:
         subsets: Best first; for "subsets", by rank and then best first.
         winner: The row of the best model by the criterion and the rule for ties.
-        proven: False if time ran out.
+        proven: False if time ran out, or if a fit did not converge.
     """
 
     subsets: Subsets
@@ -51,6 +52,8 @@ def search(
         shortlist = Shortlist(problem, top, by_rank=method == "subsets")
         if quadratic:
             proven = _search_quadratic(shortlist, quadratic, time_limit)
+        elif isinstance(problem.scorer, GlmScorer):
+            proven = dual_tree.search(shortlist, problem.scorer, time_limit)
         else:
             proven = branch_and_bound.search(shortlist, time_limit)
         subsets = problem.score(shortlist.leaders().members)
@@ -61,6 +64,7 @@ def search(
             "No model meets all of keep=, size=, max_size= and the hierarchy, with fewer coefficients than "
             "the rows allow. Loosen one of them."
         )
+    proven &= not problem.scorer.failures
     return Ranking(subsets, int(problem.best_first(subsets)[0]) if method == "subsets" else 0, proven)
 
 

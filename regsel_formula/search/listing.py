@@ -38,7 +38,9 @@ def list_all(problem: Problem, batches: Iterable[Subsets], seconds: float) -> tu
     )
     with progress("all models", total=expected, unit="models") as bar:
         for batch in batches:
-            if len(parts) > 1 and time.monotonic() > deadline:
+            if (
+                len(parts) > 1 or (listed and not problem.criterion.predicts)
+            ) and time.monotonic() > deadline:
                 is_complete = False
                 break
             if (listed := listed + len(batch)) > MOST_LISTED:

@@ -155,17 +155,28 @@ class _Stepwise:
         """Score the moves together, and give the models that may tie for the best."""
         criterion, context, here = self.problem.criterion, self.problem.context, self.here.subset
         sign = 1 if adding else -1
-        rank, error, unpredictable = here.rank + sign * df, deviance, np.zeros(len(moves))
+        rank, size = (
+            here.rank + sign * df,
+            len(here.terms) + sign * np.fromiter(map(len, moves), np.intp, len(moves)),
+        )
+
+        def losses(error: Floats) -> Floats:
+            errors = np.maximum(ties.with_rounding(error), context.floor)
+            if self.by_test:
+                return sign * self.neighborhood.log_p_values(moves, adding, df, errors)
+            return criterion.loss(context, errors, rank, size)
+
+        if moves[0]:
+            is_bounded = (
+                self.neighborhood.tests_follow_deviance(adding) if self.by_test else not criterion.predicts
+            )
+            deviance = self.neighborhood.settle(moves, adding, deviance, losses if is_bounded else None)
+        error, unpredictable = deviance, np.zeros(len(moves))
         if criterion.predicts:
             error, unpredictable = self.neighborhood.prediction_errors(
                 moves, adding, rank, criterion.error_kind
             )
-        errors = np.maximum(ties.with_rounding(error), context.floor)
-        if self.by_test:
-            loss, least = sign * self.neighborhood.log_p_values(moves, adding, df, errors)
-        else:
-            size = len(here.terms) + sign * np.fromiter(map(len, moves), np.intp, len(moves))
-            loss, least = criterion.loss(context, errors, rank, size)
+        loss, least = losses(error)
         least = np.minimum(least, loss)
         return [
             ScoredModel(

@@ -80,7 +80,7 @@ def test_a_p_value_too_small_for_a_float_still_has_its_logarithm(df, df_resid, f
     expected = a * np.log(x) + (b - 1) * np.log1p(-x) + np.log(rest / a) - special.betaln(a, b)
 
     assert expected < np.log(1e-308)
-    assert log_p_value([odds], df, 1.0, df_resid)[0] == pytest.approx(expected, rel=1e-10)
+    assert log_p_value([odds * df_resid], df, df_resid)[0] == pytest.approx(expected, rel=1e-10)
 
 
 def exact_solution(x, y):

@@ -13,6 +13,10 @@ from regsel_formula.linalg.rfactor import RFactor
 SumOverRows = Callable[[Callable[[Floats], Floats]], Floats]
 
 
+def _no_rows(summarize: Callable[[Floats], Floats]) -> Floats:
+    raise AssertionError("these candidates were made without their rows")
+
+
 @dataclass(frozen=True, eq=False)
 class CandidateColumns:
     """The R factor of all the candidates, and the rows behind it for what it cannot answer.
@@ -26,7 +30,7 @@ class CandidateColumns:
     rfactor: RFactor
     term_columns: tuple[Ints, ...]
     intercept: bool
-    sum_over_rows: SumOverRows
+    sum_over_rows: SumOverRows = _no_rows
     folds: tuple[tuple[RFactor, RFactor], ...] = ()
 
     def columns(self, terms: Iterable[int]) -> Ints:

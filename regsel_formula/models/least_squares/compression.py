@@ -1,7 +1,7 @@
 """Passes over the rows for least squares, in which the response is y less the offset."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,12 @@ _SMALLEST, _LARGEST = 1e-140, 1e140
 
 def compress_frame(encoder: Encoder, frame: ModelFrame) -> RFactor:
     with np.errstate(over="ignore", invalid="ignore"):
-        rfactor: RFactor = frame.reduce(
-            lambda batch: compress_batch(encoder, batch), merge, "fitting"
-        ).expanded()
+        return checked(encoder, frame.reduce(partial(compress_batch, encoder), merge, "fitting"))
+
+
+def checked(encoder: Encoder, compressed: Any) -> RFactor:
+    """The R factor of all the rows, unless a column is too extreme for it."""
+    rfactor: RFactor = compressed.expanded()
     peak = np.maximum(rfactor.r.max(axis=0), -rfactor.r.min(axis=0))
     if len(extreme := np.flatnonzero(~(peak < _LARGEST) | ((peak > 0) & (peak < _SMALLEST)))):
         layout = encoder.layout
@@ -34,7 +37,7 @@ def compress_frame(encoder: Encoder, frame: ModelFrame) -> RFactor:
 
 def compress_batch(encoder: Encoder, batch: Batch) -> Any:
     """An RFactor or an AbsorbedRFactor: either merges with its like, and is an RFactor once `expanded`."""
-    values, y, offset, weights = encoder.observations(batch)
+    values, y, offset, weights, _ = encoder.observations(batch)
     large = encoder.large_factor
     blocks = (large.rest if large else encoder).blocks(values, y - offset)
     weighted = ((rows, block, None if weights is None else weights[rows]) for rows, block in blocks)
@@ -60,7 +63,7 @@ def sum_over_rows(encoder: Encoder, frame: ModelFrame, merge_copies: bool, copy:
         copies = batch.copies if merge_copies else None
         if copies is not None:
             batch, copies = batch.take(np.flatnonzero(copies)), copies[copies > 0]
-        values, y, offset, weights = encoder.observations(batch)
+        values, y, offset, weights, _ = encoder.observations(batch)
         if copies is not None:
             weights = np.asarray(copies * (1.0 if weights is None else weights))
         for rows, block in encoder.blocks(values, y - offset):

@@ -14,7 +14,7 @@ from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition, all_but_each
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.schema import Schema, summarize_batch
-from regsel_formula.linalg.arrays import concatenate
+from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import NullSpace
 from regsel_formula.models.covariance import Covariance
@@ -48,7 +48,7 @@ class LeastSquaresFitter(Fitter):
 
     def solve(self, terms: Sequence[int]) -> Estimate:
         return (
-            self._with_all_terms if len(terms) == len(self.all_terms) else self._estimate(*self._only(terms))
+            self._with_all_terms if len(terms) == len(self.all_terms) else self._estimate(*self.only(terms))
         )
 
     @cached_property
@@ -71,7 +71,7 @@ class LeastSquaresFitter(Fitter):
             mean_weight=float(rfactor.r[0, 0] ** 2 / n),
         )
 
-    def _only(self, terms: Sequence[int], keep_working_centers: bool = True) -> tuple[Encoder, RFactor]:
+    def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> tuple[Encoder, RFactor]:
         """The encoder and the R factor of some of the terms, without going back to the rows."""
         old, rfactor = self.design.encoder, self.rfactor
         if (new := old.only(terms, keep_working_centers)) is old:
@@ -92,26 +92,36 @@ class LeastSquaresFitter(Fitter):
             encoder, self.family, coef, NullSpace.empty(len(coef)), float(rfactor.means[-1])
         )
         facts = n, rfactor.total(intercept), rfactor.floor, intercept, len(self.all_terms), leading.sse, n
-        return point, CriterionContext(*facts, self.family.log_likelihood)
+        return point, CriterionContext(*facts, self.log_likelihood)
 
-    def scorer(
-        self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
-    ) -> Scorer:
-        encoder, rfactor = self._only(terms, keep_working_centers=hierarchical)
-        layout, frame, by_fold = encoder.layout, self.design.frame, []
+    def log_likelihood(self, deviance: Floats, n: int) -> Floats:
+        return np.asarray(self.family.distribution.log_likelihood(deviance, n, 0.0))
+
+    def candidates(
+        self, terms: Sequence[int], hierarchical: bool, folds: Partition | None
+    ) -> tuple[Encoder, CandidateColumns]:
+        """The columns of a search among these terms, without their rows."""
+        encoder, rfactor = self.only(terms, keep_working_centers=hierarchical)
+        layout, by_fold = encoder.layout, []
         if folds:
             own = list(
-                folds.reduce(frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds").values()
+                folds.reduce(
+                    self.design.frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds"
+                ).values()
             )
             by_fold = [
                 (a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True)
             ]
-        rows = partial(sum_over_rows, encoder, frame, error_kind == "press")
-        keeps_rows = (
-            error_kind == "press" or bool(self.robust)
-        ) and rfactor.n_rows * layout.width <= _MOST_CELLS_KEPT
-        candidates = CandidateColumns(
-            rfactor, layout.term_columns, layout.intercept, rows(keeps_rows), tuple(by_fold)
+        return encoder, CandidateColumns(rfactor, layout.term_columns, layout.intercept, folds=tuple(by_fold))
+
+    def scorer(
+        self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
+    ) -> Scorer:
+        encoder, candidates = self.candidates(terms, hierarchical, folds)
+        rows = partial(sum_over_rows, encoder, self.design.frame, error_kind == "press")
+        is_small = self.rfactor.n_rows * encoder.layout.width <= _MOST_CELLS_KEPT
+        candidates = replace(
+            candidates, sum_over_rows=rows(is_small and (error_kind == "press" or bool(self.robust)))
         )
         return LeastSquaresScorer(
             candidates, replace(self.context, n_candidates=len(terms)), self.robust, rows

@@ -55,10 +55,10 @@ class LeastSquaresNeighborhood(Neighborhood):
             statistics = self.wald(moves, adding, deviances[0] if adding else np.full(len(moves), now))
             # The rounding of each SSE carries over to its statistic, so that ties are found alike.
             rounding = (deviances / deviances[0]) ** (-1 if adding else 1)
-            return log_p_value(statistics * rounding, df, df_resid_of, df_resid_of)
+            return log_p_value(statistics * rounding, df, df_resid_of)
         if adding:
-            return log_p_value(now - deviances, df, deviances, df_resid - df)
-        return log_p_value(deviances - now, df, now, df_resid)
+            return log_p_value((now - deviances) / deviances * (df_resid - df), df, df_resid - df)
+        return log_p_value((deviances - now) / now * df_resid, df, df_resid)
 
     def wald(self, moves: Sequence[Move], adding: bool, sse: Floats) -> Floats:
         """The Wald statistic of each move, on the robust covariance of its larger model, which has this SSE."""

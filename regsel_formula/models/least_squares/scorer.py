@@ -5,22 +5,20 @@ same early columns share their work.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from regsel_formula import jit
-from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints, echelon
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.least_squares.candidates import CandidateColumns, SumOverRows
+from regsel_formula.models.least_squares.factoring import factor_models
 from regsel_formula.models.least_squares.neighborhood import LeastSquaresNeighborhood
 from regsel_formula.models.least_squares.prediction_errors import (
-    STACK_CELLS,
-    RowMaps,
     cross_validate,
     press,
     squared_errors,
@@ -44,7 +42,7 @@ class LeastSquaresScorer(Scorer):
 
     def fit(self, members: Bools) -> Subsets:
         sse, rank = np.empty(len(members)), np.empty(len(members), dtype=np.intp)
-        for stack in self._factor(self.candidates.matrix, members):
+        for stack in factor_models(self.candidates, self.candidates.matrix, members):
             sse[stack.models], rank[stack.models] = stack.r[:, -1, -1] ** 2, stack.rank
         return Subsets(members, sse, rank, sse)
 
@@ -67,12 +65,7 @@ class LeastSquaresScorer(Scorer):
         return {"df": df, "F": test.F, "p_value": test.p_value}
 
     def ranks_lost(self, terms: Collection[int], leaving: Sequence[int]) -> Ints:
-        """From the model's own columns alone, which is quicker where the candidates are many."""
-        candidates, columns = self.candidates, self.candidates.columns(terms)
-        place = np.empty(candidates.matrix.shape[1], dtype=np.intp)
-        place[columns] = np.arange(len(columns))
-        qr = UpdatableQR(candidates.matrix[:, np.append(columns, -1)], place[columns])
-        return qr.removals([place[candidates.term_columns[term]] for term in leaving])[0]
+        return ranks_lost(self.candidates, terms, leaving)
 
     def prediction_errors(self, subsets: Subsets, error_kind: ErrorKind) -> Floats:
         candidates, members = self.candidates, subsets.members
@@ -86,7 +79,9 @@ class LeastSquaresScorer(Scorer):
             by_fold = compiled_errors.errors_by_fold(candidates, masks)
             return np.asarray(cross_validate(by_fold, subsets.rank)[0])
         if error_kind == "press":
-            stacks = [stack.row_maps() for stack in self._factor(candidates.matrix, members)]
+            stacks = [
+                stack.row_maps() for stack in factor_models(self.candidates, candidates.matrix, members)
+            ]
             return np.asarray(press(candidates, stacks, np.zeros((candidates.matrix.shape[1], 0)))[0])
         return np.asarray(cross_validate(self._errors_by_fold(members), subsets.rank)[0])
 
@@ -99,58 +94,16 @@ class LeastSquaresScorer(Scorer):
         for fold in self.candidates.folds:
             training, held_out = (self.candidates.standardize(part.r) for part in fold)
             errors, ranks = np.empty(len(members)), np.empty(len(members), dtype=np.intp)
-            for stack in self._factor(training, members):
+            for stack in factor_models(self.candidates, training, members):
                 errors[stack.models] = squared_errors(stack.row_maps().maps[:, 0], held_out)
                 ranks[stack.models] = stack.rank
             yield errors, ranks
 
-    def _factor(self, matrix: Floats, members: Bools) -> Iterator["_FactoredModels"]:
-        """Factor models of equal width together. One with an aliased column loses it and is factored again."""
-        used = self.candidates.column_masks(members)
-        used[:, -1] = True
-        widths = used.sum(axis=1)
-        by_column = np.zeros((matrix.shape[1], max(len(matrix), widths.max(initial=0))))
-        by_column[:, : len(matrix)] = matrix.T
-        while width := widths.max(initial=0):
-            models = np.flatnonzero(widths == width)[: 1 + STACK_CELLS // (width * by_column.shape[1])]
-            columns = used[models].nonzero()[1].reshape(-1, width)
-            r = np.asarray(np.linalg.qr(by_column[columns].swapaxes(1, 2), mode="r"))
-            is_aliased = np.abs(r.diagonal(axis1=1, axis2=2)[:, :-1]) <= RANK_TOLERANCE
-            widths[models] = 0
-            if is_aliased.any():
-                again = is_aliased.any(axis=1)
-                used[models[again], columns[again, is_aliased[again].argmax(axis=1)]] = False
-                for i in np.flatnonzero(again & (is_aliased.sum(axis=1) > 3)):  # too many to lose one by one
-                    used[models[i], columns[i, :-1]] = echelon(matrix[:, columns[i]], 1.0, width - 1)[1]
-                widths[models[again]] = used[models[again]].sum(axis=1)
-                models, columns, r = models[~again], columns[~again], r[~again]
-            if len(models):
-                yield _FactoredModels(models, columns, r, matrix.shape[1])
 
-
-@dataclass(frozen=True, eq=False)
-class _FactoredModels:
-    """The R factors of several models of one rank.
-
-    Attributes:
-        models: Their places in the list that is being scored.
-        columns: (models, rank + 1): those that add rank, then the response.
-        n_columns: Of the matrix that they are taken from.
-    """
-
-    models: Ints
-    columns: Ints
-    r: Floats
-    n_columns: int
-
-    @property
-    def rank(self) -> int:
-        return int(self.columns.shape[1]) - 1
-
-    def row_maps(self) -> RowMaps:
-        r = self.r.copy()
-        r[:, -1, -1] = 1  # so that the inverse's last column gives the residual in its own units
-        inverse = np.array([lapack.dtrtri(r[0])[0]]) if len(r) == 1 else np.linalg.inv(r)
-        maps = np.zeros((len(r), self.n_columns, self.rank + 1))
-        maps[np.arange(len(r))[:, None], self.columns] = inverse[:, :, ::-1]
-        return RowMaps(self.models, np.ascontiguousarray(maps.swapaxes(1, 2)))
+def ranks_lost(candidates: CandidateColumns, terms: Collection[int], leaving: Sequence[int]) -> Ints:
+    """From the model's own columns alone, which is quicker where the candidates are many."""
+    columns = candidates.columns(terms)
+    place = np.empty(candidates.matrix.shape[1], dtype=np.intp)
+    place[columns] = np.arange(len(columns))
+    qr = UpdatableQR(candidates.matrix[:, np.append(columns, -1)], place[columns])
+    return qr.removals([place[candidates.term_columns[term]] for term in leaving])[0]

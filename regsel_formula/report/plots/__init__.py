@@ -42,6 +42,7 @@ KINDS = {
         "criteria", residuals.residuals, "one inexact fit and its rows, which a saved model does not hold"
     ),
     "validation": PlotKind("validation", resampling.validation, "validate() in the formula"),
+    "calibration": PlotKind("calibration", resampling.calibration, "validate() of a binomial model"),
     "stability": PlotKind("stability_terms", resampling.stability, "stability() in the formula"),
     "coefficients": PlotKind("comparison", groups.coefficients, "by() in the formula"),
 }

@@ -17,7 +17,7 @@ from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.inference.effects import MarginalEffects
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import linear_predictor
-from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, name_columns, short
+from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, mean_label, name_columns, short
 from regsel_formula.tables.model import Level, level_text
 
 if TYPE_CHECKING:
@@ -67,7 +67,10 @@ def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> 
         "Fitted means with 95% confidence limits; other numbers at their means, other factors as in the data."
     )
     if analysis.residuals:
-        caption += " Each point is a row's residual, added to its line."
+        is_normal = analysis.estimate.family.is_normal
+        caption += " Each point is a row's " + (
+            "residual, added to its line." if is_normal else "own response."
+        )
     if len(pairs) > _MOST_PANELS:
         caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest t statistics."
     for across, within in pairs[:_MOST_PANELS]:
@@ -113,7 +116,7 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
     found = [*pairs.values(), *alone.values()]
     if len(found) > _MOST_PANELS:
         t, strength = (
-            np.nan_to_num(np.abs(estimate.coef_table["t"])),
+            np.nan_to_num(np.abs(estimate.coef_table[estimate.covariance.statistic])),
             defaultdict[frozenset[str | None], float](float),
         )
         for columns, block in zip(shared, estimate.layout.coef_columns, strict=True):
@@ -149,7 +152,9 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
     for line, color in enumerate(COLORS[: len(estimate)]):
         own, shift = line_of == line, slot * (line - (len(estimate) - 1) / 2)
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, own.sum()) * slot
-        y = residuals[own] + np.interp(x_of[own], x, estimate[line])
+        y = residuals[own] + (
+            np.interp(x_of[own], x, estimate[line]) if analysis.estimate.family.is_normal else 0
+        )
         dots(axes, x_of[own] + shift + jitter, y, color, among=3 * len(residuals))
         if across.is_factor:
             left, right = x + shift - 0.45 * slot, x + shift + 0.45 * slot
@@ -169,17 +174,19 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
     if lines:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {}
         legend(axes, handles, lines.names, title=lines.label.replace(" (", "\n("), **beside)
-    axes.set(xlabel=across.label, ylabel=short(analysis.estimate.encoder.response.name))
+    axes.set(xlabel=across.label, ylabel=mean_label(analysis.estimate))
 
 
 def _rows(analysis: Analysis, across: _Axis, lines: _Axis | None) -> tuple[Any, Any, Any]:
-    """For a sample of the rows: the residual, the line that it belongs to, and its place across."""
+    """For a sample of the rows: the residual (if generalized, the response), its line, and its place across."""
     predictor, encoder, parts = analysis.estimate.point, analysis.estimate.encoder, [np.zeros((3, 0))]
     for batch in analysis.residuals.sample if analysis.residuals else ():
         if any(axis and axis.column not in batch.columns for axis in (across, lines)):
             break  # a candidate that the model dropped
-        observed = batch.evaluator(encoder.state).numbers(encoder.response.node)
-        residuals = observed - predictor.family.inverse_link(linear_predictor(predictor, batch)[0])
+        observed = encoder.coding.values(encoder.response, batch, batch.evaluator(encoder.state))[0]
+        residuals = (
+            observed - linear_predictor(predictor, batch)[0] if predictor.family.is_normal else observed
+        )
         line = lines.places(batch) if lines else np.zeros(len(batch))
         x = across.places(batch) if across.is_factor else batch.columns[across.column]
         parts.append(np.array([residuals, np.where(across.is_factor & (np.asarray(x) < 0), -1, line), x]))

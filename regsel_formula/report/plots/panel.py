@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from regsel_formula.language.syntax import printable
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.tables.model import level_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,3 +73,11 @@ def dots(axes: "Axes", x: Any, y: Any, color: str = BLUE, among: int | None = No
     count = among or len(x)
     size, alpha = (4.5, 0.8) if count <= 60 else (3.2, 0.45) if count <= 600 else (2.2, 0.3)
     axes.plot(x, y, "o", color=color, markersize=size, alpha=alpha, mew=0, rasterized=count > 600)
+
+
+def mean_label(estimate: Estimate) -> str:
+    """What a fitted value is of."""
+    response, coding = estimate.encoder.response.name, estimate.encoder.coding
+    if coding.classes:
+        return f"P({short(f'{response} = {level_text(coding.classes[1])}')})"
+    return f"P({short(response)})" if estimate.family.is_binomial else short(response)

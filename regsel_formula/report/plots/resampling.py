@@ -42,6 +42,28 @@ def validation(table: ResultTable) -> Iterator[Panel]:
     yield Panel("Error on the held-out rows", bars)
 
 
+def calibration(table: ResultTable) -> Iterator[Panel]:
+    n, predicted, observed = (
+        np.asarray(table.columns[name], float) for name in ("n", "predicted", "observed")
+    )
+    # Wilson's interval, which stays between 0 and 1 even for a bin without events.
+    pull = 1.96**2 / np.maximum(n, 1)
+    middle = (observed + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4) / (1 + pull)
+
+    def draw(axes: "Axes") -> None:
+        top = min(1.05 * max(predicted.max(), (middle + margin).max()), 1)
+        axes.plot([0, top], [0, top], "--", color=GREY, linewidth=1)
+        axes.vlines(predicted, middle - margin, middle + margin, BLUE, alpha=0.4)
+        axes.plot(predicted, observed, "o-", color=BLUE, markersize=4.5, linewidth=1)
+        axes.set(xlabel="predicted probability", ylabel="observed share of events")
+
+    caption = (
+        "Each point is a bin of held-out rows, with 95% limits. Right probabilities would lie on the line."
+    )
+    yield Panel("Calibration", draw, caption)
+
+
 def stability(table: ResultTable) -> Iterator[Panel]:
     names, shares, chosen = (table.columns[name][:_MOST_TERMS] for name in ("term", "share", "chosen"))
 

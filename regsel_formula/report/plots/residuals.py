@@ -9,7 +9,7 @@ from scipy import special
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.inference.diagnostics import influence
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.report.plots.panel import GREY, RED, Panel, dots, short
+from regsel_formula.report.plots.panel import GREY, RED, Panel, dots, mean_label, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
     # A row of leverage 1 has no studentized residual.
     studentized = np.where(np.isfinite(measures["studentized"]), measures["studentized"], np.nan)
     leverage, cooks = measures["leverage"], measures["cooks"]
-    fitted = f"fitted {short(analysis.estimate.encoder.response.name)}"
+    fitted = f"fitted {mean_label(analysis.estimate)}"
 
     def against_fitted(axes: "Axes") -> None:
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")

@@ -7,6 +7,7 @@ import numpy as np
 
 from regsel_formula.linalg.rfactor import compress
 from regsel_formula.models.criteria import CRITERIA, CriterionContext
+from regsel_formula.models.families import GAUSSIAN
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search.problem import Problem
@@ -82,7 +83,9 @@ def random_case(seed, most_terms=8, criteria=None, fewest_terms=1):
     if (draw := rng.random()) < 0.3:
         limits["max_size"] = int(rng.integers(0, len(terms) + 1))
         limits["min_size"] = limits["max_size"] * (draw < 0.15)
-    criterion = str(rng.choice(criteria or [name for name in CRITERIA if name != "F"]))
+    criterion = str(
+        rng.choice(criteria or [name for name in CRITERIA if name not in ("F", *GAUSSIAN.refused)])
+    )
     fold = rng.permutation(n) % 4
     problem = make_problem(
         terms,

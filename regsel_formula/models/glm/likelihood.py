@@ -1,0 +1,231 @@
+"""One generalized model on its rows: its fit, and the smaller fits that its likelihood-ratio tests need."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.design import Design
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.errors import DataError, ModelError
+from regsel_formula.linalg.arrays import Floats, upper_factor
+from regsel_formula.linalg.rfactor import RFactor
+from regsel_formula.linalg.solution import NullSpace, Solution
+from regsel_formula.models.covariance import Covariance
+from regsel_formula.models.distributions import Responses
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.family import LARGEST_THETA, Family
+from regsel_formula.models.glm.expansion import Models, TaylorExpansion, expand, hessians
+from regsel_formula.models.glm.firth import fit_firth
+from regsel_formula.models.glm.newton import Fits, Starts, newton
+from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
+from regsel_formula.models.glm.theta import fit_with_theta
+from regsel_formula.models.links import LOGIT
+from regsel_formula.models.separation import Separation
+from regsel_formula.models.testing import Likelihood
+
+
+class Totals(NamedTuple):
+    """Sums over the rows: of their weights, of y and of the offset times those, and of the likelihood's constant."""
+
+    weight: float
+    response: float
+    offset: float
+    constant: float
+
+    @classmethod
+    def of(cls, encoder: Encoder, family: Family, batch: Batch) -> "Totals":
+        """Refuses a response that is out of the family's range."""
+        _, y, offset, weights, trials = encoder.observations(batch)
+        rows = Responses(y, 1.0 if weights is None else weights, trials)
+        family.check_range(encoder, batch, rows)
+        constant = 0.0 if family.is_quasi else family.distribution.constant(rows)
+        each = rows.weights, y * rows.weights, offset * rows.weights, constant
+        return cls(*(float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each))
+
+    def merge(self, other: "Totals") -> "Totals":
+        return Totals(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def level(self, family: Family) -> float:
+        """About the intercept of the model without terms, and finite even if no row has an event."""
+        mean, edges = self.response / self.weight, family.distribution.edges
+        return (
+            float(family.link.apply(abs(mean - 0.01) if mean in edges else mean)) - self.offset / self.weight
+        )
+
+    def floor(self, family: Family) -> float:
+        """The deviance of a perfect fit, as near as Newton's method comes to it."""
+        return (1e-10 if family.distribution.edges else 1e-18) * (
+            self.weight + self.response * family.has_theta
+        )
+
+
+def maximize(rows: Rows, models: Models, starts: Starts) -> Fits:
+    """Fit a stack of models in the way that their family asks for."""
+    if rows.family.firth:  # its equations can have several roots, so every fit starts alike
+        return fit_firth(rows, replace(models, coef=starts.coef))[0]
+    return fit_with_theta(rows, models, starts) if rows.family.has_theta else newton(rows, models, starts)[0]
+
+
+def pearson(rows: Rows, models: Models) -> Floats:
+    """Each model's sum of squared Pearson residuals."""
+    return np.asarray(rows.sum(partial(_pearson, rows.family, models))[0])
+
+
+def _pearson(family: Family, models: Models, block: Block) -> Sums:
+    mean = family.link.inverse(block.linear(models.coef))
+    variance = replace(family, theta=models.theta[:, None]).variance(mean)  # type: ignore[arg-type]
+    return (weighted((block.y - mean) ** 2 / variance, block.weights).sum(axis=1),)
+
+
+def _coordinates(first: int, inverse: Floats, block: Floats) -> Floats:
+    return inverse.T @ block[:, first:-1].T
+
+
+class GlmLikelihood(Likelihood):
+    """The fit works in an orthonormal basis of the model's columns, so that collinearity costs it no digits.
+
+    Only that basis decides the rank. The weights of the fit never do, as they vanish under separation.
+    """
+
+    def __init__(
+        self, design: Design, encoder: Encoder, family: Family, rfactor: RFactor, totals: Totals
+    ) -> None:
+        self._encoder, self._family, self._totals, layout = encoder, family, totals, encoder.layout
+        self._basis = basis = rfactor.solve(layout.columns)
+        self._rows = Rows.encode(
+            design, encoder, family, totals.weight, partial(_coordinates, layout.first, basis.inverse)
+        )
+        self._ones = basis.inverse.T @ (rfactor.r[0, layout.columns] * rfactor.r[0, 0])
+        if layout.intercept:
+            self._ones[1:] = 0
+        self._start = totals.level(family) * self._ones
+        self._fit = self._maximize(self._rows, np.ones(basis.rank, dtype=bool), self._start, self._start)
+
+    def _maximize(
+        self, rows: Rows, free: np.ndarray, coef: Floats, start: Floats, bar: float = np.inf
+    ) -> Fits:
+        models = Models(free[None], coef[None], np.array([LARGEST_THETA]))
+        return self._checked(maximize(rows, models, Starts(start[None], bar)))
+
+    def _checked(self, fit: Fits) -> Fits:
+        if not fit.converged[0]:
+            other = "the log link, " * (self._family.link.name == "inverse")
+            raise ModelError(
+                f"The fit of family({self._family.name}) did not converge, so it has no coefficients. "
+                f"Try {other}fewer terms, or the logarithm of a predictor that has extreme values."
+            )
+        return fit
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        models, basis, rows = self._fit.models, self._basis, self._rows
+        family, df = replace(self._family, theta=float(models.theta[0])), rows.n - basis.rank
+        at, squares = expand(rows, models, expected=True), float(pearson(rows, models)[0])
+        values, vectors = np.linalg.eigh(at.hessian[0])
+        values = np.maximum(values, 1e-15 * values.max(initial=0))
+        upper = upper_factor(np.sqrt(values)[:, None] * vectors.T) if basis.rank else vectors
+        scale = basis.scale * np.sqrt(values.min(initial=1))
+        is_faint = values.min(initial=1) < 1e-4 * values.max(initial=1)
+        (null_intercept, null_deviance), floor = self._null_model(), self._totals.floor(family)
+        dispersion = squares / df if df else np.nan
+        return Estimate(
+            encoder=self._encoder,
+            family=family,
+            solution=Solution(upper @ basis.r, upper @ models.coef[0], basis.kept, scale, squares),
+            covariance=Covariance(dispersion, df) if family.has_dispersion else Covariance(1.0, np.inf),
+            n=rows.n,
+            deviance=float(at.deviance[0] if family.has_theta or family.firth else self.deviance)
+            * (self.deviance > floor),
+            null_deviance=null_deviance,
+            floor=floor,
+            null_intercept=null_intercept,
+            mean_weight=rows.weight / rows.n,
+            separation=self._separation(at)
+            if is_faint and family.distribution.edges and not family.firth
+            else None,
+        )
+
+    @property
+    def deviance(self) -> float:
+        return float(self._fit.deviance[0]) * bool(self._fit.deviance[0] > self._totals.floor(self._family))
+
+    def _null_model(self) -> tuple[float, float]:
+        """The intercept and the deviance of the model without terms; as in R, at this model's theta."""
+        ones, intercept = self._ones[:, None], self._encoder.layout.intercept
+        length = float(np.linalg.norm(ones)) or 1.0
+        coef = np.array([[self._totals.level(self._family) * length * intercept]])
+        models = Models(np.array([[intercept]]), coef, self._fit.models.theta)
+        fit = newton(self._rows.in_basis(ones / length), models, Starts(coef, np.inf))[0]
+        return float(fit.models.coef[0, 0] / length), float(fit.deviance[0]) if fit.converged[0] else np.nan
+
+    def _separation(self, at: TaylorExpansion) -> Separation | None:
+        """Rows at the edge of the range that are still on the move are separated, if the others leave room for that."""
+        count, of_others, hessian, score = self._rows.sum(
+            partial(_split_rows, self._family, self._fit.models, at.step)
+        )
+        values, vectors = np.linalg.eigh(of_others)
+        if not (unbounded := vectors[:, values < 1e-12]).size:
+            return None
+        drift = np.linalg.lstsq(unbounded.T @ hessian @ unbounded, unbounded.T @ score, rcond=1e-13)[0]
+        inverse = self._basis.inverse
+        return Separation(int(count), NullSpace(inverse @ unbounded * 1e6, inverse), drift)
+
+    @cached_property
+    def solution(self) -> Solution:
+        return replace(self._basis, effects=self._fit.models.coef[0])
+
+    @property
+    def has_tests(self) -> bool:
+        """Only under the logit link is Firth's fit the maximum of anything."""
+        return not self._family.firth or self._family.link is LOGIT
+
+    def constrained(self, gaps: Floats, directions: Floats) -> float:
+        if not self._rows.blocks:
+            self._check_unchanged()
+        count, coef = len(gaps), self._fit.models.coef[0]
+        if not count and not self._family.firth:
+            return self.deviance
+        basis = np.linalg.qr(directions.T, mode="complete")[0]
+        basis[:, :count] = directions.T
+        free, nearest = np.arange(len(coef)) >= count, coef @ basis
+        nearest[:count] -= gaps
+        rows, start = self._rows.in_basis(basis), np.where(free, self._start @ basis, nearest)
+        if not self._family.firth:
+            return float(self._maximize(rows, free, nearest, start, self.estimate.null_deviance).deviance[0])
+        models = Models(free[None], start[None], self._fit.models.theta)
+        fit, penalized = fit_firth(rows, models, np.ones_like(models.free))
+        self._checked(fit)
+        return float(penalized[0])
+
+    def _check_unchanged(self) -> None:
+        """Rows that are read again must still be those that were fitted."""
+        now = float(pearson(self._rows, self._fit.models)[0])
+        if not np.isclose(now, self.estimate.solution.sse, rtol=1e-9):
+            raise DataError(
+                "The data has changed since the model was fitted, and this test needs it. Fit it again."
+            )
+
+    def overdispersion(self) -> float | None:
+        estimate, ratio = self.estimate, self.estimate.solution.sse / max(self.estimate.df_resid, 1)
+        is_count = self._totals.constant < 0 and not (self._family.has_dispersion or self._family.has_theta)
+        return (
+            ratio
+            if is_count and ratio > 1.2 and special.chdtrc(estimate.df_resid, estimate.solution.sse) < 0.01
+            else None
+        )
+
+
+def _split_rows(family: Family, models: Models, step: Floats, block: Block) -> Sums:
+    """How many rows are separated; the cross-products of the others; and the Hessian and score of the separated."""
+    loss, score, curvature = family.loss.derivatives(
+        block.y, block.linear(models.coef), models.theta[:, None]
+    )
+    is_moving = (np.abs(step @ block.x) > 1e-3) & (loss < 1e-3)
+    is_separated = np.isin(block.y, family.distribution.edges) & (is_moving | (loss < 1e-13))
+    weights = weighted(np.vstack([~is_separated, is_separated * curvature]), block.weights)
+    of_others, hessian = hessians(block, weights, np.tile(np.arange(len(block.x)), (2, 1)))
+    return is_separated.sum(), of_others, hessian, block.x @ weighted(is_separated * score, block.weights)[0]

@@ -1,0 +1,165 @@
+"""The encoded rows of a generalized model, which every iteration passes over."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.design import Design
+from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.partition import Partition
+from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.models.family import Family
+from regsel_formula.parallel import ahead, in_parallel
+
+# Up to so many cells, rows are encoded once and kept: those of a table in memory, and those of a file.
+_MOST_CELLS_KEPT, _MOST_CELLS_KEPT_OF_A_FILE = 2**28, 2**21
+# So many blocks are one thread's task.
+_BLOCKS_AT_ONCE = 4
+
+Sums = tuple[Any, ...]
+Summarize = Callable[["Block"], Sums]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows. They run along the last axis, so that an array with a row for each model broadcasts.
+
+    Attributes:
+        x: (columns, rows). Over all the blocks, each column has a weighted length of about 1.
+        least_loss: Each row's loss when its mean is its y.
+        folds: The fold of each row, for cross-validation.
+    """
+
+    x: Floats
+    y: Floats
+    offset: Floats | None
+    weights: Floats | None
+    least_loss: Any
+    folds: Ints | None = None
+
+    def linear(self, coef: Floats) -> Floats:
+        eta = coef @ self.x
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def training_weights(self, held_out: Ints | None) -> Floats | None:
+        """For models that each leave out one fold, or for models of all the rows."""
+        if held_out is None:
+            return self.weights
+        return np.asarray((self.folds != held_out[:, None]) * (1.0 if self.weights is None else self.weights))
+
+    @cached_property
+    def distinct(self) -> tuple[Floats, Ints]:
+        """The values of y, and each row's place among them."""
+        return np.unique(self.y, return_inverse=True)
+
+
+def weighted(values: Floats, weights: Floats | None) -> Floats:
+    """A row of weight 0 counts for nothing, even if its value is infinite."""
+    if weights is None:
+        return values
+    return values * weights if weights.ndim == 1 else np.where(weights > 0, values * weights, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """All the blocks, and what is known of them before any fit.
+
+    Attributes:
+        sum: One pass: adds up, item by item, what a function gives for each block.
+        weight: The sum of the rows' weights.
+        blocks: The blocks themselves, if they are kept.
+    """
+
+    sum: Callable[[Summarize], Sums]
+    family: Family
+    n: int
+    weight: float
+    blocks: Sequence[Block] = ()
+
+    @classmethod
+    def encode(
+        cls,
+        design: Design,
+        encoder: Encoder,
+        family: Family,
+        weight: float,
+        columns: Callable[[Floats], Floats],
+        folds: Partition | None = None,
+    ) -> "Rows":
+        """`columns` takes a block [1 X y] to the `x` of a Block."""
+        frame, n, encode = design.frame, design.schema.n, partial(_blocks, encoder, family, columns, folds)
+        if n * encoder.layout.width <= (
+            _MOST_CELLS_KEPT if frame.scan.in_memory else _MOST_CELLS_KEPT_OF_A_FILE
+        ):
+            return cls.of(
+                frame.reduce(lambda batch: list(encode(batch)), operator.add, "encoding"), family, weight
+            )
+
+        def stream(summarize: Summarize) -> Sums:
+            return frame.reduce(partial(_sum_over_batch, encode, summarize), _add, "fitting")
+
+        return cls(stream, family, n, weight)
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], family: Family, weight: float) -> "Rows":
+        return cls(partial(_sum_kept, blocks), family, sum(len(block.y) for block in blocks), weight, blocks)
+
+    def in_basis(self, basis: Floats) -> "Rows":
+        """With these combinations of the columns, given as (columns, combinations), in their place."""
+        if len(self.blocks) == 1:
+            return Rows.of([_in_basis(basis, self.blocks[0])], self.family, self.weight)
+        return replace(
+            self, sum=lambda summarize: self.sum(lambda block: summarize(_in_basis(basis, block))), blocks=()
+        )
+
+
+def _in_basis(basis: Floats, block: Block) -> Block:
+    return replace(block, x=basis.T @ block.x)
+
+
+def _blocks(
+    encoder: Encoder,
+    family: Family,
+    columns: Callable[[Floats], Floats],
+    folds: Partition | None,
+    batch: Batch,
+) -> Iterator[Block]:
+    """They are copies, so changing the data later changes nothing."""
+    values, y, offset, weights, _ = encoder.observations(batch)
+    offsets, parts = (
+        np.broadcast_to(offset, len(y)) if encoder.offsets else None,
+        folds.assign(batch) if folds else None,
+    )
+    for rows, block in encoder.blocks(values, y):
+        own: list[Any] = [
+            None if column is None else column[rows].copy() for column in (y, offsets, weights, parts)
+        ]
+        yield Block(columns(block), own[0], own[1], own[2], family.distribution.least_loss(own[0]), own[3])
+
+
+def _add(a: Sums, b: Sums) -> Sums:
+    return tuple(x + y for x, y in zip(a, b, strict=True))
+
+
+def _sum_over(summarize: Summarize, blocks: Sequence[Block] | Iterator[Block]) -> Sums:
+    with np.errstate(all="ignore"):  # a step may go too far, which its deviance then shows
+        return reduce(_add, map(summarize, blocks))
+
+
+def _sum_over_batch(encode: Callable[[Batch], Iterator[Block]], summarize: Summarize, batch: Batch) -> Sums:
+    return _sum_over(summarize, encode(batch))
+
+
+def _sum_kept(blocks: Sequence[Block], summarize: Summarize) -> Sums:
+    if len(blocks) == 1 or in_parallel.get():
+        return _sum_over(summarize, blocks)
+    size = min(_BLOCKS_AT_ONCE, len(blocks) // 2)
+    tasks = (blocks[start : start + size] for start in range(0, len(blocks), size))
+    return reduce(_add, (sums for _, sums in ahead(partial(_sum_over, summarize), tasks)))

@@ -1,0 +1,80 @@
+"""Searches among generalized models, against every subset fitted by other means."""
+
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from glm_oracle import random_case
+
+import regsel_formula as rs
+
+pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
+near = partial(pytest.approx, abs=2e-5)
+
+
+def check_exact(case, seed):
+    rng = np.random.default_rng(seed)
+    name, method, top = (
+        rng.choice(["AIC", "AICc", "BIC", "EBIC"]),
+        rng.choice(["best", "subsets"]),
+        rng.integers(1, 4),
+    )
+    options, models = f"{name}, method={method}, top={top}", case.models()
+    if rng.random() < 0.2:
+        options, models = f"{options}, keep=[x1]", [m for m in models if "x1" in m]
+    if (limit := rng.choice(["", "", "", "size", "max_size"])) and (size := int(rng.integers(2, 5))):
+        options, models = (
+            f"{options}, {limit}={size}",
+            [m for m in models if size * (limit == "size") <= len(m) <= size],
+        )
+    scored = {model: case.criterion(name, model) for model in models}
+    # A model is listed only if no term could leave it for nothing.
+    smaller = ((model, model - {term}) for model in models for term in model)
+    redundant = {
+        model for model, other in smaller if other in scored and scored[other][1] == scored[model][1]
+    }
+    listed = sorted(scored[model] for model in models if model not in redundant)
+
+    result = rs.fit(f"{case.formula} | select({options})", case.data)
+
+    assert result.proven
+    for rank, rows in result.subsets.groupby("p") if method == "subsets" else [(None, result.subsets)]:
+        assert rows[name].tolist() == near([value for value, p in listed if rank in (None, p)][:top])
+    assert method == "best" or set(result.subsets.p) == {p for _, p in listed}
+    assert scored[frozenset(result.terms)][0] == near(listed[0][0])
+
+
+def check_steps(case, seed):
+    method, value = ["forward", "backward", "stepwise"][seed % 3], cache(partial(case.criterion, "AIC"))
+    models, here = set(case.models()), frozenset(case.columns if method == "backward" else ())
+
+    def options():
+        added = [here | {term} for term in case.columns if method != "backward"]
+        moves = added + [here - {term} for term in here if method != "forward"]
+        return [m for m in moves if m in models and (len(m) < len(here) or value(m)[1] > value(here)[1])]
+
+    joint = ", joint=false" * (method != "backward")
+
+    result = rs.fit(f"{case.formula} | select(AIC, method={method}{joint})", case.data)
+
+    for step in result.steps.itertuples():
+        best, here = min(value(model)[0] for model in options()), here ^ {step.term}
+        assert near(value(here)[0]) == step.AIC
+        assert step.df == 0 or near(best) == step.AIC
+    assert all(value(model)[0] > value(here)[0] - 2e-5 for model in options())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_proven_model_is_the_optimum(seed):
+    check_exact(random_case(seed), seed)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_each_step_is_the_best_move(seed):
+    check_steps(random_case(seed), seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_negative_binomial_model_has_its_own_theta(seed):
+    check_exact(case := random_case(seed, ("negbin", "log"), most_terms=4), seed)
+    check_steps(case, seed)
