@@ -26,10 +26,12 @@ class Loss:
         derivatives: Takes y, eta and theta.
         decay: Takes y and eta, and gives how fast the curvature w can fade as eta rises, and as it falls: at a rate
             r, a move by t changes the score by at least w (1 - exp(-r t)) / r. None if there is no such bound.
+        is_canonical: Whether the curvature does not depend on y, and so is the information.
     """
 
     derivatives: Callable[[Floats, Floats, Any], Derivatives]
     decay: Callable[[Floats, Floats], tuple[Any, Any]] | None = None
+    is_canonical: bool = False
 
 
 def _logit(y: Floats, eta: Floats, theta: Any) -> Derivatives:
@@ -116,11 +118,11 @@ def _gamma_inverse(y: Floats, eta: Floats, theta: Any) -> Derivatives:
 
 
 SQUARED = Loss(lambda y, eta, theta: ((y - eta) ** 2 / 2, y - eta, np.ones_like(eta)))
-BINOMIAL_LOGIT = Loss(_logit, _logit_decay)
+BINOMIAL_LOGIT = Loss(_logit, _logit_decay, is_canonical=True)
 BINOMIAL_PROBIT = Loss(_probit, _probit_decay)
 BINOMIAL_CLOGLOG = Loss(_cloglog, lambda y, eta: ((y > 0) * _cloglog_event(eta)[2], 1.0))
-POISSON_LOG = Loss(_poisson, lambda y, eta: (0.0, 1.0))
+POISSON_LOG = Loss(_poisson, lambda y, eta: (0.0, 1.0), is_canonical=True)
 # With theta free as well, the loss is not convex, so only a finished fit is a bound.
 NEGATIVE_BINOMIAL_LOG = Loss(_negative_binomial)
 GAMMA_LOG = Loss(_gamma_log, lambda y, eta: (1.0, 0.0))
-GAMMA_INVERSE = Loss(_gamma_inverse, lambda y, eta: (2 / eta, 0.0))
+GAMMA_INVERSE = Loss(_gamma_inverse, lambda y, eta: (2 / eta, 0.0), is_canonical=True)

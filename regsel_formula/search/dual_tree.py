@@ -150,7 +150,7 @@ class _Tree:
             near[others], theta[others] = np.nan_to_num(fits.models.coef), fits.models.theta
             bounds[others] = np.where(fits.converged, fits.deviance, 0)
         models, negligible = Models(spans.kept, near, theta), negligible_loss(rows)
-        at = newton(rows, models, Starts(starts, bar), _ENOUGH_GAIN * self.unit, negligible)[1]
+        at = newton(rows, models, Starts(starts, bar), _ENOUGH_GAIN * self.unit, negligible).last
 
         def bound(own: Ints) -> Ints:
             """Gives back those whose bounds are loose."""
@@ -162,7 +162,7 @@ class _Tree:
         if can_bound.any() and len(loose := bound(np.flatnonzero(can_bound))):
             again = replace(models, coef=at.anchor)[loose]
             at.assign(
-                loose, newton(rows, again, Starts(starts[loose], np.inf), 0, negligible, models.width)[1]
+                loose, newton(rows, again, Starts(starts[loose], np.inf), 0, negligible, models.width).last
             )
             bound(loose)
         np.fmax(nodes.bound, bounds - self.rounding, out=nodes.bound)

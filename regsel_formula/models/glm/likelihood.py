@@ -11,7 +11,7 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.errors import DataError, ModelError
-from regsel_formula.linalg.arrays import Floats, upper_factor
+from regsel_formula.linalg.arrays import Bools, Floats, upper_factor
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
@@ -20,9 +20,10 @@ from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import LARGEST_THETA, Family
 from regsel_formula.models.glm.expansion import Models, TaylorExpansion, expand, hessians
 from regsel_formula.models.glm.firth import fit_firth
-from regsel_formula.models.glm.newton import Fits, Starts, newton
+from regsel_formula.models.glm.newton import Fits, NewtonFits, Starts, newton
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 from regsel_formula.models.glm.theta import fit_with_theta
+from regsel_formula.models.glm.warm_start import warm_start
 from regsel_formula.models.links import LOGIT
 from regsel_formula.models.separation import Separation
 from regsel_formula.models.testing import Likelihood
@@ -67,7 +68,7 @@ def maximize(rows: Rows, models: Models, starts: Starts) -> Fits:
     """Fit a stack of models in the way that their family asks for."""
     if rows.family.firth:  # its equations can have several roots, so every fit starts alike
         return fit_firth(rows, replace(models, coef=starts.coef))[0]
-    return fit_with_theta(rows, models, starts) if rows.family.has_theta else newton(rows, models, starts)[0]
+    return fit_with_theta(rows, models, starts) if rows.family.has_theta else newton(rows, models, starts)
 
 
 def pearson(rows: Rows, models: Models) -> Floats:
@@ -103,11 +104,12 @@ class GlmLikelihood(Likelihood):
         if layout.intercept:
             self._ones[1:] = 0
         self._start = totals.level(family) * self._ones
-        self._fit = self._maximize(self._rows, np.ones(basis.rank, dtype=bool), self._start, self._start)
+        free, coef = np.ones(basis.rank, dtype=bool), self._start
+        if not family.firth and not family.has_theta:
+            coef = warm_start(self._rows, Models(free[None], coef[None], np.array([LARGEST_THETA])))[0]
+        self._fit = self._maximize(self._rows, free, coef, self._start)
 
-    def _maximize(
-        self, rows: Rows, free: np.ndarray, coef: Floats, start: Floats, bar: float = np.inf
-    ) -> Fits:
+    def _maximize(self, rows: Rows, free: Bools, coef: Floats, start: Floats, bar: float = np.inf) -> Fits:
         models = Models(free[None], coef[None], np.array([LARGEST_THETA]))
         return self._checked(maximize(rows, models, Starts(start[None], bar)))
 
@@ -124,7 +126,12 @@ class GlmLikelihood(Likelihood):
     def estimate(self) -> Estimate:
         models, basis, rows = self._fit.models, self._basis, self._rows
         family, df = replace(self._family, theta=float(models.theta[0])), rows.n - basis.rank
-        at, squares = expand(rows, models, expected=True), float(pearson(rows, models)[0])
+        at, squares = (
+            self._fit.last if isinstance(self._fit, NewtonFits) else None,
+            float(pearson(rows, models)[0]),
+        )
+        if not (at is not None and family.loss.is_canonical and at.gain[0] < 1e-15 * rows.weight):
+            at = expand(rows, models, expected=True)
         values, vectors = np.linalg.eigh(at.hessian[0])
         values = np.maximum(values, 1e-15 * values.max(initial=0))
         upper = upper_factor(np.sqrt(values)[:, None] * vectors.T) if basis.rank else vectors
@@ -159,7 +166,7 @@ class GlmLikelihood(Likelihood):
         length = float(np.linalg.norm(ones)) or 1.0
         coef = np.array([[self._totals.level(self._family) * length * intercept]])
         models = Models(np.array([[intercept]]), coef, self._fit.models.theta)
-        fit = newton(self._rows.in_basis(ones / length), models, Starts(coef, np.inf))[0]
+        fit = newton(self._rows.in_basis(ones / length), models, Starts(coef, np.inf))
         return float(fit.models.coef[0, 0] / length), float(fit.deviance[0]) if fit.converged[0] else np.nan
 
     def _separation(self, at: TaylorExpansion) -> Separation | None:

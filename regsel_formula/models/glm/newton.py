@@ -39,6 +39,13 @@ class Fits:
     converged: Bools
 
 
+@dataclass(frozen=True, eq=False)
+class NewtonFits(Fits):
+    """Fits that Newton's method alone found, with the `last` expansion of each, from which it was one step."""
+
+    last: TaylorExpansion
+
+
 def is_converged(rows: Rows, at: TaylorExpansion) -> Bools:
     curvature = np.maximum(at.curvature, 1) if rows.family.distribution.edges else 1
     return np.asarray(at.gain <= _TOLERANCE * (rows.weight * curvature + at.deviance))
@@ -51,8 +58,8 @@ def newton(
     enough: float = 0.0,
     negligible: float = 0.0,
     width: int | None = None,
-) -> tuple[Fits, TaylorExpansion]:
-    """The maximum-likelihood fits; and the last expansions, from which each was one step.
+) -> NewtonFits:
+    """The maximum-likelihood fits.
 
     A search that wants only bounds can stop where a step gains less than `enough`, and can leave out each row
     while its loss is `negligible`. `width` is that of the expansions, if more than the models need.
@@ -78,4 +85,4 @@ def newton(
         last.assign(active[is_better], trial if is_better.all() else trial[is_better])
         length[active] = np.where(is_better, 1, length[active] / 2)
     deviance = np.where(converged, np.maximum(last.deviance - last.gain, 0), np.inf)
-    return Fits(replace(models, coef=last.anchor + last.step), deviance, converged), last
+    return NewtonFits(replace(models, coef=last.anchor + last.step), deviance, converged, last)

@@ -17,7 +17,7 @@ _MOST_TURNS, _TOLERANCE = 150, 1e-14
 
 def fit_with_theta(rows: Rows, models: Models, starts: Starts) -> Fits:
     """The likelihood can peak both at some theta and at infinity, which is the Poisson model. The higher peak wins."""
-    fits = newton(rows, replace(models, theta=np.full(len(models), LARGEST_THETA)), starts)[0]
+    fits = newton(rows, replace(models, theta=np.full(len(models), LARGEST_THETA)), starts)
     inner = _climb(
         rows, replace(models, theta=np.where(models.theta < LARGEST_THETA, models.theta, 1)), starts
     )
@@ -37,7 +37,7 @@ def _climb(rows: Rows, models: Models, starts: Starts) -> Fits:
     deviance, has_ended = np.full(count, np.inf), np.zeros(count, dtype=bool)
     active, longest, last_step = np.arange(count), np.full(count, 1.5), np.zeros(count)
     for turn in range(_MOST_TURNS):
-        own, at = newton(
+        own = newton(
             rows, models[active], Starts(starts.coef[active], np.inf if turn else starts.deviance), 1.0
         )
         score, curvature, spread = rows.sum(partial(_in_log_theta, own.models))
@@ -47,7 +47,7 @@ def _climb(rows: Rows, models: Models, starts: Starts) -> Fits:
         longest[active[step * last_step[active] < -(longest[active] ** 2) / 4]] /= (
             2  # or it could swing for ever
         )
-        is_peak = (np.abs(score * step) < _TOLERANCE * rows.weight) & is_converged(rows, at)
+        is_peak = (np.abs(score * step) < _TOLERANCE * rows.weight) & is_converged(rows, own.last)
         has_ended[active] = is_done = own.converged & (
             is_peak | ((score > 0) & (spread < 1e-9 * rows.weight))
         )
