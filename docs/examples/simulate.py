@@ -1,4 +1,4 @@
-"""Writes creatinine.csv and creatinine_new.csv. The patients are simulated, so the truth is known."""
+"""Writes creatinine.csv, creatinine_new.csv and readmission.csv. The patients are simulated, so the truth is known."""
 
 from pathlib import Path
 
@@ -24,7 +24,26 @@ def patients(n: int, rng: np.random.Generator) -> pd.DataFrame:
     return d.assign(PCr=(mean + rng.normal(0, 0.1, n)).round(3))
 
 
+def discharges(n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Whether a patient came back within 30 days. Sex, ward, sodium and BMI have no effect."""
+    d = pd.DataFrame(
+        {
+            "age": rng.integers(30, 91, n),
+            "sex": rng.choice(["female", "male"], n),
+            "ward": rng.choice(["cardiac", "general", "renal"], n),
+            "days": 1 + rng.poisson(4, n),
+            "earlier": rng.poisson(0.8, n),
+            "alone": rng.choice(["no", "yes"], n, p=[0.65, 0.35]),
+            "sodium": rng.normal(140, 3, n).round(),
+            "BMI": rng.normal(27, 4, n).round(1),
+        }
+    )
+    log_odds = -2.9 + 0.2 * d.days + 0.6 * d.earlier + (d.alone == "yes") * (0.6 + 0.05 * (d.age - 60))
+    return d.assign(back=np.where(rng.random(n) < 1 / (1 + np.exp(-log_odds)), "yes", "no"))
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(1)
     patients(300, rng).to_csv(Path(__file__).with_name("creatinine.csv"), index=False)
     patients(100, rng).to_csv(Path(__file__).with_name("creatinine_new.csv"), index=False)
+    discharges(800, rng).to_csv(Path(__file__).with_name("readmission.csv"), index=False)

@@ -22,7 +22,7 @@ from regsel_formula.errors import DataError, listed, suggest
 from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import with_centers
 from regsel_formula.language.variables import Variable, truth_word
-from regsel_formula.tables.model import Labels, level_text
+from regsel_formula.tables.model import Labels, Level, level_text
 
 FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
 _MATRICES = 8
@@ -66,7 +66,7 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
     """
     formula, schema = frame.formula, learn_schema(frame, is_part, known)
     if formula.coding.classes is None:
-        levels_of_y = schema.classes.levels if schema.classes else ()
+        levels_of_y = _classes(formula.response, schema.classes) if schema.classes else ()
         formula = formula.with_coding(formula.coding.learned(formula.response, levels_of_y))
         frame = replace(frame, formula=formula)
     _refuse_identifiers(formula, schema, is_part)
@@ -182,6 +182,11 @@ def _reference_first(variable: Variable, summary: FactorSummary, is_part: bool) 
         f'{variable.name} has no level "{reference}" in the rows used, so that cannot be its reference. '
         + suggest(reference, summary.texts, "levels")
     )
+
+
+def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
+    by_text = {level_text(level): level for level in summary.levels}
+    return tuple(by_text[text] for text in _reference_first(response, summary, is_part=False))
 
 
 def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool) -> None:

@@ -30,7 +30,7 @@ def warm_start(rows: Rows, model: Models) -> Floats:
         step = solve(fit.last.hessian, score[:, :, None])[:, :, 0]
         if not deviance <= least * (1 + 1e-12):
             break
-        if not (gain := np.vdot(score, step)) < gain_before / 30:
+        if not (gain := float(np.vdot(score, step))) < gain_before / 30:
             return coef
         best, coef, least, gain_before = coef, coef + step, deviance, gain
         if gain < _NEAR_ENOUGH * rows.weight:

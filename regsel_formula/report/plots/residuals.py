@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from regsel_formula.design.response import is_zero_or_one
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.inference.diagnostics import influence
 from regsel_formula.linalg.arrays import Floats
@@ -24,13 +25,14 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
     rows, measures = analysis.residuals.table, influence(analysis.residuals)
     # A row of leverage 1 has no studentized residual.
     studentized = np.where(np.isfinite(measures["studentized"]), measures["studentized"], np.nan)
-    leverage, cooks = measures["leverage"], measures["cooks"]
+    leverage, cooks, family = measures["leverage"], measures["cooks"], analysis.estimate.family
     fitted = f"fitted {mean_label(analysis.estimate)}"
 
     def against_fitted(axes: "Axes") -> None:
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")
         _with_trend(axes, rows.fitted, rows.pearson)
-        axes.set(xlabel=fitted, ylabel="residual" if rows.precision is None else "weighted residual")
+        kind = "Pearson " if not family.is_normal else "" if rows.precision is None else "weighted "
+        axes.set(xlabel=fitted, ylabel=f"{kind}residual")
 
     def normal(axes: "Axes") -> None:
         ordered = np.sort(studentized[~np.isnan(studentized)])
@@ -58,8 +60,10 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
 
     some = f" of {len(leverage):,} rows, thinned" * (len(leverage) > _MOST_POINTS)
     yield Panel(f"Residuals{some}", against_fitted, "A curve in the residuals suggests a missing term.")
-    yield Panel("Normal quantiles", normal, "The quantiles of normal errors lie along the line.")
-    yield Panel("Spread", spread, "A trend in the spread suggests weights() or robust().")
+    # The residuals of a response that is 0 or 1 lie on two curves, however good the model is.
+    if not (family.is_binomial and is_zero_or_one(np.round(rows.fitted + rows.residuals, 9))):
+        yield Panel("Normal quantiles", normal, "The quantiles of normal errors lie along the line.")
+        yield Panel("Spread", spread, "A trend in the spread suggests weights() or robust().")
     yield Panel("Influence", influential, "The three rows with the largest Cook's distance are labelled.")
 
 
