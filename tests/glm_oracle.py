@@ -1,11 +1,15 @@
 """Generalized models by the plainest means: scoring steps by `lstsq`, SciPy's densities, and every subset in turn."""
 
 import itertools
+import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import statsmodels.formula.api as smf
 from scipy import optimize, special, stats
+from statsmodels.genmod import families
 
 # The mean, one less the mean, and the mean's derivative.
 LINKS = {
@@ -174,3 +178,60 @@ def random_case(seed, kind=None, most_terms=7):
     else:
         data["y"] = rng.poisson(np.exp(np.clip(eta, -9, 4)) * rng.gamma(2, 0.5, n) ** (family == "negbin"))
     return Case(data, family, link, columns, {term: needs.get(term, set()) for term in columns}, intercept)
+
+
+def outcomes(seed, n=150):
+    """Numbers x and z, a factor g, weights w, offsets o, trials m, folds k, and a response of each kind."""
+    rng = np.random.default_rng(seed)
+    d = pd.DataFrame({"x": rng.normal(1, 1, n), "z": rng.normal(size=n), "g": rng.choice(list("abc"), n)})
+    d = d.assign(
+        w=rng.integers(1, 4, n), o=rng.uniform(0, 0.05, n), m=rng.integers(1, 9, n), k=np.arange(n) % 4
+    )
+    eta = 0.5 * d.x - 0.7 * (d.g == "b") + 0.1 * d.z
+    return d.assign(
+        event=rng.binomial(1, special.expit(eta)),
+        hits=rng.binomial(d.m, special.expit(eta)),
+        count=rng.poisson(np.exp(eta + 1) * rng.gamma(2, 0.5, n)),
+        amount=rng.gamma(5, np.exp(eta / 4) / 5),
+    )
+
+
+class Model(NamedTuple):
+    response: str
+    family: object
+    has_dispersion: bool = False
+
+
+MODELS = {
+    "binomial": Model("event", families.Binomial()),
+    "binomial, link=probit": Model("event", families.Binomial(families.links.Probit())),
+    "binomial, link=cloglog": Model("event", families.Binomial(families.links.CLogLog())),
+    "binomial, trials=m": Model("hits", families.Binomial()),
+    "quasibinomial, trials=m": Model("hits", families.Binomial(), True),
+    "poisson": Model("count", families.Poisson()),
+    "quasipoisson": Model("count", families.Poisson(), True),
+    "gamma": Model("amount", families.Gamma(families.links.Log()), True),
+    "gamma, link=inverse": Model("amount", families.Gamma(), True),
+}
+
+
+def theirs(family, terms, data, weights=None, offset=None):
+    """statsmodels' fit."""
+    response, distribution, has_dispersion = MODELS[family]
+    trials = data.m if "trials" in family else 1
+    weights = trials * (np.ones(len(data)) if weights is None else weights)
+    with warnings.catch_warnings(action="ignore"):
+        model = smf.glm(
+            f"y ~ {terms}",
+            data.assign(y=data[response] / trials),
+            family=distribution,
+            var_weights=weights,
+            offset=offset,
+        )
+        options = {"tol": 1e-11, "tol_criterion": "params", "use_t": has_dispersion}
+        fit = model.fit(**options)
+        return (
+            model.fit(fit.params, scale=float(fit.pearson_chi2 / fit.df_resid), **options)
+            if has_dispersion
+            else fit
+        )

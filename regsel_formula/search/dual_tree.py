@@ -73,7 +73,7 @@ def search(shortlist: Shortlist, scorer: GlmScorer, seconds: float) -> bool:
     with progress("exact search", unit="nodes") as bar, np.errstate(all="ignore"):
         tree = _Tree(shortlist, scorer)
         while len(tree.waiting):
-            if not has_stepped and time.monotonic() > began + min(_LONG_SECONDS, seconds):
+            if not has_stepped and (tree.is_blind or time.monotonic() > began + min(_LONG_SECONDS, seconds)):
                 has_stepped = True
                 tree.offer(stepwise_model(problem))
             if time.monotonic() > began + seconds:
@@ -101,6 +101,8 @@ class _Tree:
         root = _Nodes(np.ones_like(fixed), fixed, fewest, most, np.zeros(1), 0 * most, 0 * most)
         self.waiting, self.parents = root[:0], self._expand(root, None)
         self.allowance = Allowance(shortlist, int(root.nullity[0]))
+        # Where the full model fits perfectly, Wald statistics find no good first model.
+        self.is_blind = context.full_deviance <= context.floor
         self._dive(root)
         self._branch(root, self.parents)
 
@@ -156,7 +158,7 @@ class _Tree:
             """Gives back those whose bounds are loose."""
             lost = excess(rows, at.anchor[own], at.anchor[own] + at.step[own])
             bounds[own] = at.deviance[own] - at.gain[own] - lost
-            return own[~(lost < _MOST_EXCESS * self.unit)]
+            return own[~(np.fmin(lost, at.deviance[own] / 4) < _MOST_EXCESS * self.unit)]
 
         # A separated model's scores are in range only once its fit has gone much further.
         if can_bound.any() and len(loose := bound(np.flatnonzero(can_bound))):
@@ -231,9 +233,10 @@ class _Tree:
         is_open[:, :-1] &= count + extra[:-1] >= nodes.fewest[:, None]
         least = self.groups.cheapest(costs)
         is_closable = level(quadratics.value[:, None] + _HOPE * least) > limits[:, :-1]
-        is_closable[:, 0] = True
+        is_closable &= (quadratics.can_bound & (costs[:, 0] < np.inf))[:, None]
+        is_closable[:, 0] = True  # its one child is a single model
         is_covered = (is_closable >= is_open[:, :-1]).all(axis=1) & ~is_open[:, -1]
-        is_covered &= quadratics.can_bound & (costs[:, 0] < np.inf) & ((places >= 0).sum(axis=1) > 1)
+        is_covered &= (places >= 0).sum(axis=1) > 1
         node, group = np.nonzero(is_open[:, EXTRA] & is_covered[:, None])
         covers = nodes[node]
         covers.present[:] &= ~self.terms.with_dependents(self.groups.members(group, places[node]))

@@ -14,7 +14,7 @@ class TermMasks:
     Attributes:
         columns: Each term's own.
         leaving: For each term, those that leave with it: itself, and all that need it.
-        sure_widths: The rank that each term is sure to add to any model. `narrowest` is the least of them.
+        sure_widths: The rank that each term is sure to add to a listed model. `narrowest` is the least of them.
     """
 
     def __init__(self, problem: Problem, subspaces: Subspaces) -> None:
@@ -26,7 +26,11 @@ class TermMasks:
         self._leaving_columns = self.columns_of(self.leaving)
         self._to_terms = self._leaving_columns.T.astype(float)
         self._is_joint = self._leaving_columns.sum(axis=1) > 1
-        self.sure_widths = (self.columns > subspaces.is_entangled).sum(axis=1)
+        # A term that could leave, and adds no rank, keeps its model off the shortlist.
+        could_leave = (
+            (self.leaving.sum(axis=1) == 1) & ~problem.members(problem.keep)[0] & (not problem.min_size)
+        )
+        self.sure_widths = np.maximum((self.columns > subspaces.is_entangled).sum(axis=1), could_leave)
         self.narrowest = int(self.sure_widths.min())
         self._has_needs = any(problem.needs)
 

@@ -227,12 +227,14 @@ class GlmLikelihood(Likelihood):
 
 
 def _split_rows(family: Family, models: Models, step: Floats, block: Block) -> Sums:
-    """How many rows are separated; the cross-products of the others; and the Hessian and score of the separated."""
-    loss, score, curvature = family.loss.derivatives(
-        block.y, block.linear(models.coef), models.theta[:, None]
-    )
+    """How many rows are separated, the cross-products of the others, and the normal equations of the drift.
+
+    The drift takes each separated row one unit further, by least squares in which the least extreme count most.
+    """
+    eta = block.linear(models.coef)
+    loss = family.loss.derivatives(block.y, eta, models.theta[:, None])[0]
     is_moving = (np.abs(step @ block.x) > 1e-3) & (loss < 1e-3)
     is_separated = np.isin(block.y, family.distribution.edges) & (is_moving | (loss < 1e-13))
-    weights = weighted(np.vstack([~is_separated, is_separated * curvature]), block.weights)
-    of_others, hessian = hessians(block, weights, np.tile(np.arange(len(block.x)), (2, 1)))
-    return is_separated.sum(), of_others, hessian, block.x @ weighted(is_separated * score, block.weights)[0]
+    weights = weighted(np.vstack([~is_separated, is_separated / (1 + eta**4)]), block.weights)
+    of_others, of_separated = hessians(block, weights, np.tile(np.arange(len(block.x)), (2, 1)))
+    return is_separated.sum(), of_others, of_separated, block.x @ (weights[1] * (2 * block.y - 1))

@@ -78,7 +78,7 @@ def newton(
             break
         # No step can gain more than the whole deviance, so one that promises more is too long.
         before = last.deviance[active]
-        share = length[active] * np.minimum(before / last.gain[active] + 1e-9, 1)
+        share = length[active] * np.minimum(before / last.gain[active], 1)
         trial = at(replace(models[active], coef=last.anchor[active] + share[:, None] * last.step[active]))
         slack = _ROUNDING * (before + rows.weight) + 2 * negligible * rows.weight
         is_better = (trial.deviance <= before + slack) & np.isfinite(trial.gain)

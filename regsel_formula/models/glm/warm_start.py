@@ -8,7 +8,7 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.family import Family
-from regsel_formula.models.glm.expansion import Models, solve
+from regsel_formula.models.glm.expansion import Models
 from regsel_formula.models.glm.newton import Starts, newton
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 
@@ -25,14 +25,17 @@ def warm_start(rows: Rows, model: Models) -> Floats:
     sample = Rows.of([_every(stride, rows.blocks)], rows.family, rows.weight)
     fit = newton(sample, model, Starts(model.coef, np.inf), enough=stride * rows.weight / rows.n)
     best, coef, least, gain_before = model.coef, fit.models.coef, np.inf, np.inf
-    while fit.converged[0]:
+    values, vectors = np.linalg.eigh(np.nan_to_num(fit.last.hessian[0]))
+    # What the sample hardly sees, such as a rare level, is taken to be like the rest.
+    inverse = vectors / np.where(values > 0.01 * np.median(values), values, values.max()) @ vectors.T
+    while fit.converged[0] and values.max() < 1e6 * np.median(values):
         deviance, score = rows.sum(partial(_score, rows.family, replace(model, coef=coef)))
-        step = solve(fit.last.hessian, score[:, :, None])[:, :, 0]
+        step = score @ inverse
         if not deviance <= least * (1 + 1e-12):
             break
         if not (gain := float(np.vdot(score, step))) < gain_before / 30:
             return coef
-        best, coef, least, gain_before = coef, coef + step, deviance, gain
+        best, coef, least, gain_before = coef, np.asarray(coef + step), deviance, gain
         if gain < _NEAR_ENOUGH * rows.weight:
             return coef
     return best
