@@ -185,6 +185,11 @@ def _reference_first(variable: Variable, summary: FactorSummary, is_part: bool) 
 
 
 def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
+    """Sorted without regard to case, so that "Yes" comes after "no"."""
+    if not summary.declared and all(isinstance(level, str) for level in summary.counts):
+        summary = replace(
+            summary, declared=tuple(sorted(summary.levels, key=lambda level: str(level).casefold()))
+        )
     by_text = {level_text(level): level for level in summary.levels}
     return tuple(by_text[text] for text in _reference_first(response, summary, is_part=False))
 

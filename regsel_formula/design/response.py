@@ -83,7 +83,15 @@ def _not_numbers(response: Variable, summary: FactorSummary) -> DataError:
     example = (
         f"I({response.node.place.text} == {quote_text(last) if isinstance(last, str) else level_text(last)})"
     )
+    cause = f"The response {response.name} is text or categories ({listed(summary.texts, 6)})"
+    if len(summary.texts) <= 2:
+        return DataError(
+            f"{cause}, and this model needs numbers. Give it numbers, or fit one class: {example}."
+        )
+    if len({text.strip().casefold() for text in summary.texts}) < len(summary.texts):
+        return DataError(
+            f"{cause}, and some differ only in case. Spell each class one way, so that there are two."
+        )
     return DataError(
-        f"The response {response.name} is text or categories ({listed(summary.texts, 6)}), and the model needs "
-        f"numbers, or two classes under family(binomial). Choose a numeric column, or one class: {example}."
+        f"{cause}, and a model needs numbers or two classes. Choose a numeric column, or one class: {example}."
     )

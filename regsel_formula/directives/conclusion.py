@@ -142,12 +142,13 @@ def _fit_warnings(fit: Fit) -> Iterator[str]:
         cure = (
             "For finite ones, use family(binomial, firth=true)."
             if family.is_binomial
-            else "Merge such levels with others."
+            else "Those rows are all 0: merge their level with another, or leave them out."
         )
+        robustly = ", and such terms get likelihood-ratio tests even under robust" * bool(fit.fitter.robust)
         yield (
             f"Separation: {counted(estimate.separation.n_rows, 'row')} can be fitted perfectly, so {names} "
-            f"can only run away, and no Wald test or limits are given. "
-            f"The deviance and its tests are those of the limit. {cure}"
+            "can only run away, and no Wald test or limits are given. "
+            f"The deviance is that of the limit{robustly}. {cure}"
         )
     if fit.likelihood and not fit.fitter.robust and (ratio := fit.likelihood.overdispersion()):
         other = f"family(quasi{family.name})" + " or family(negbin)" * (not family.is_binomial)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.response import ResponseCoding
+from regsel_formula.directives.study import Procedure
 from regsel_formula.language.options import Directive, Option, Signature, one_of, switch, whole
 from regsel_formula.language.plan import Plan
 from regsel_formula.language.syntax import Node
@@ -27,7 +28,14 @@ def declared_family(plan: Plan) -> Family | None:
 
 def family_of(plan: Plan, coding: ResponseCoding) -> Family:
     """Unless the formula says, a response with two classes is binomial, and any other is normal."""
-    return declared_family(plan) or (BINOMIAL if coding.classes else GAUSSIAN)
+    check_directives(plan, family := declared_family(plan) or (BINOMIAL if coding.classes else GAUSSIAN))
+    return family
+
+
+def check_directives(plan: Plan, family: Family) -> None:
+    for directive in plan.directives:
+        if isinstance(directive.signature, Procedure):
+            directive.signature.check_family(directive, family)
 
 
 def response_coding(plan: Plan) -> ResponseCoding:

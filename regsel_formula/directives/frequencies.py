@@ -53,7 +53,10 @@ class SelectionFrequencies:
             )
             yield f"{lost} lost a level of {factors}, and ran without it."
         if self.unproven:
-            yield f"In {counted(self.unproven, self.noun)} the search hit its time limit. Raise time_limit=."
+            yield (
+                f"In {counted(self.unproven, self.noun)} the search hit its time limit, or a fit did not converge. "
+                "For the first, raise time_limit=."
+            )
 
     def shares(self, kind: str, title: str, study: Study) -> ResultTable:
         """The commonest first; `chosen` marks the terms of the model on all rows."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.response import is_zero_or_one
 from regsel_formula.directives.analysis import Analysis, Columns, ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Study
@@ -40,7 +41,7 @@ def error_tables(
     else:
         deviances = (errors.deviances / errors.n).tolist()
         facts |= dict(zip(("deviance", "deviance_full", "deviance_null"), deviances, strict=True))
-        is_binary = family.is_binomial and not trained.encoder.coding.trials and not family.is_quasi
+        is_binary = family.is_binomial and is_zero_or_one(errors.points[0])
         columns = {
             "model": ["this model", "full model", "mean alone"],
             "deviance": deviances,
@@ -52,7 +53,14 @@ def error_tables(
             notes.append(f"A deviance is infinite, as a fit gave no chance to a held-out response.{cure}")
     if family.is_binomial:
         facts["auc"], bins = errors.probabilities.summary()
-        notes.append(f"The area under the ROC curve (AUC) is {facts['auc']:.3f}; chance gives 0.5.")
+        pooled = ", or less when folds are pooled, as each is predicted without its own events" * (
+            "folds" in scheme
+        )
+        notes.append(
+            f"The area under the ROC curve (AUC) is {facts['auc']:.3f}. Chance gives 0.5{pooled}."
+            if facts["auc"] >= 0
+            else "The held-out rows are all of one class, so there is no ROC curve."
+        )
         calibration = [
             ResultTable("calibration", "Calibration: held-out rows, by predicted probability", bins)
         ]

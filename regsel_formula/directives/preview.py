@@ -1,15 +1,17 @@
 """What a formula would search, without fitting it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from regsel_formula.design.design import check_markers, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.directives.family import response_coding
+from regsel_formula.directives.family import family_of, response_coding
 from regsel_formula.directives.select import SELECT, size_rules
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import Plan, find_terms
+from regsel_formula.models.glm.likelihood import Totals
 from regsel_formula.search.counting import count_models
 from regsel_formula.tables.model import Table
 
@@ -44,6 +46,10 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
         formula = resolve(plan, response_coding(plan), table.names, table.header.index_names)
         design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
         check_markers(design.frame)
+        if not (family := family_of(plan, design.encoder.coding)).is_normal:
+            design.frame.reduce(
+                partial(Totals.of, design.encoder, family), Totals.merge, "reading"
+            )  # checks the range
         expansion, layout = formula.expansion, design.encoder.layout
         terms, factors, rows, columns = (
             list(layout.terms),

@@ -9,13 +9,18 @@ from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.directives import by, effects, select, stability, tests, validate
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.directives.conclusion import conclude
-from regsel_formula.directives.family import FAMILY, declared_family, family_of, response_coding
+from regsel_formula.directives.family import (
+    FAMILY,
+    check_directives,
+    declared_family,
+    family_of,
+    response_coding,
+)
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import DataError, FormulaError
 from regsel_formula.language.options import Option, Signature, one_of
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.linalg.threads import threads_for
-from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit
 from regsel_formula.models.leverage import ROBUST
 from regsel_formula.tables.model import Table
@@ -68,14 +73,8 @@ def _parse(text: str) -> Plan:
                 raise directive.error(None, f"Nothing to the left of {directive.name} chooses terms.", cure)
             has_chosen |= procedure.choose is not None
     if family := declared_family(plan):
-        _check_family(plan, family)
+        check_directives(plan, family)
     return plan
-
-
-def _check_family(plan: Plan, family: Family) -> None:
-    for directive in plan.directives:
-        if isinstance(directive.signature, Procedure):
-            directive.signature.check_family(directive, family)
 
 
 def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
@@ -94,7 +93,7 @@ def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
 def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, Fit]:
     design = learn_design(frame, is_part=is_group)
     check_memory(design)
-    _check_family(plan, family := family_of(plan, design.encoder.coding))
+    family = family_of(plan, design.encoder.coding)
     robust = next((directive["kind"] for directive in plan.named("robust")), None)
     with threads_for(design.schema.n, design.encoder.layout.width):
         study = Study.start(plan.text, family.fitter(design, family, robust))

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from regsel_formula.design.hierarchy import degree
 from regsel_formula.directives.analysis import ResultTable, as_columns
 from regsel_formula.directives.study import Procedure, Selection, Study
@@ -41,7 +39,7 @@ def _order(study: Study, order: Directive) -> Selection:
     while (top := max((degrees[term] for term in fit.terms), default=0)) > 1:
         require_residual_df(fit.estimate, "order")
         rows.append(test_terms(fit.tester, [i for i, term in enumerate(fit.terms) if degrees[term] == top]))
-        if rows[-1]["p_value"] <= alpha or (np.isnan(rows[-1]["p_value"]) and fit.estimate.separation):
+        if rows[-1]["p_value"] <= alpha:
             break
         fit = study.fitter.fit([term for term in fit.terms if degrees[term] < top])
     notes = [] if rows else ["No term has a degree above 1, so there was nothing to test."]

@@ -17,7 +17,7 @@ TYPES = {1: "sequential", 2: "marginal", 3: "partial"}
 
 def anova(tester: Tester, type: int) -> dict[str, list[Any]]:
     estimate, family = tester.estimate, tester.estimate.family
-    tests = _sequential(tester) if type == 1 else _adjusted(tester, type)
+    tests = _tests(tester, type)
     names = [
         backticked(term.name) if term.name == "Residuals" else term.name for term in estimate.layout.terms
     ]
@@ -30,6 +30,12 @@ def anova(tester: Tester, type: int) -> dict[str, list[Any]]:
         family.statistic: [*(test.row(family)[family.statistic] for test in tests), np.nan],
         "p_value": [*(test.p_value for test in tests), np.nan],
     }
+
+
+def _tests(tester: Tester, type: int) -> list[FTest]:
+    tests = _sequential(tester) if type == 1 else _adjusted(tester, type)
+    others = _tests(tester.fallback, type) if tester.fallback else tests
+    return [other if np.isnan(own.F) else own for own, other in zip(tests, others, strict=True)]
 
 
 def _sequential(tester: Tester) -> list[FTest]:

@@ -77,7 +77,9 @@ class MarginalEffects:
         found, eta = table.columns, table.columns["estimate"]
         with np.errstate(invalid="ignore"):
             found["lower"], found["upper"] = link.interval(eta, found["upper"] - eta)
-            found["estimate"], found["se"] = link.inverse(eta), found["se"] * np.abs(link.derivative(eta))
+            found["estimate"], found["se"] = link.mean(eta), found["se"] * np.abs(link.derivative(eta))
+            for name in ("se", "lower", "upper"):
+                found[name][np.isnan(found["estimate"])] = np.nan
         return table
 
     def slopes(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
@@ -190,7 +192,7 @@ class MarginalEffects:
         points, over = replace(self._points(axes), nudge=nudge), self._averaged(axes)
         if self._is_equal:
             return average_rows(self.estimate.encoder, points, over, equal=True)
-        return average_where_estimable(self.estimate.point, points, over)
+        return average_where_estimable(replace(self.estimate.point, is_strict=True), points, over)
 
     def _averaged(self, axes: Iterable[str]) -> frozenset[str]:
         """The factors that are not in the grid."""
@@ -247,6 +249,9 @@ class MarginalEffects:
             for i, c in enumerate(shown)
         }
         table |= estimate.covariance.table(values, rows[:, first:-1] @ estimate.solution.inverse)
+        if not is_linear:  # a mean at the end of its range has no gradient, and so no limits
+            has_limits = table["se"] > 0
+            table |= {name: np.where(has_limits, table[name], np.nan) for name in ("se", "lower", "upper")}
         family, name = estimate.family, encoder.response.name
         if not is_linear:
             return EffectsTable(
@@ -274,6 +279,9 @@ class MarginalEffects:
         if averaged := [*(column for column, summary in others.items() if summary.levels), *cuts]:
             how = "with equal weights" if self._is_equal else "by their shares of the rows"
             lacking = ", leaving out empty cells" * bool(self.estimate.aliased and not self._is_equal)
+            lacking += ", leaving out any that separation fits perfectly" * bool(
+                self.estimate.separation and not self._is_equal
+            )
             yield f"Averaged over the levels of {listed(averaged)}, {how}{lacking}."
         others = {c: s for c, s in others.items() if not any(c in columns for columns in cuts.values())}
         if held := [

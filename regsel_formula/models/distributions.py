@@ -131,7 +131,9 @@ def _from_saturated(deviance: Any, weight: float, constant: float) -> Any:
 def _gamma_log_likelihood(deviance: Any, weight: float, constant: float) -> Any:
     """As in R, the shape is one over the mean deviance."""
     shape = weight / deviance
-    return constant + weight * ((np.log(shape / (2 * np.pi)) - 1) / 2 - stirling(shape))
+    return constant + weight * np.where(
+        shape > 0, (np.log(shape / (2 * np.pi)) - 1) / 2 - stirling(shape), -np.inf
+    )
 
 
 NORMAL = Distribution(

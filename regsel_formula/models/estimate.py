@@ -29,6 +29,7 @@ class PointEstimate:
         coef: Of the columns at the encoder's working centers; zero where aliased.
         null_intercept: The intercept of the model without terms.
         solution: Where `coef` came from. Without it, `coef` is taken to be `balanced` already.
+        is_strict: Whether what runs away counts as not estimable, so that averages leave it out.
     """
 
     encoder: Encoder
@@ -38,6 +39,7 @@ class PointEstimate:
     null_intercept: float
     solution: Solution | None = None
     separation: Separation | None = None
+    is_strict: bool = False
 
     @cached_property
     def balanced(self) -> "PointEstimate":
@@ -53,13 +55,22 @@ class PointEstimate:
         """The linear predictor of a block [1 X y], without the offset."""
         return block[:, self.encoder.layout.first : -1] @ self.coef
 
-    def runs_away(self, block: Floats) -> Bools | bool:
-        """Which rows have a linear predictor that separation takes to infinity."""
+    def ends(self, block: Floats) -> Floats | float:
+        """What separation adds to each row's linear predictor: 0, or an infinity. NaN where its sign is open."""
         rows = block[:, self.encoder.layout.first : -1]
-        return ~self.separation.unbounded.estimable(rows) if self.separation else False
+        return self.separation.limits(rows, np.zeros(len(rows))) if self.separation else 0.0
+
+    def estimable_coefficients(self) -> Bools:
+        spaces = [
+            self.null_space,
+            *([self.separation.unbounded] if self.separation and self.is_strict else []),
+        ]
+        return np.asarray(np.logical_and.reduce([space.estimable_coefficients() for space in spaces]))
 
     def estimable(self, block: Floats) -> Bools:
-        return self.null_space.estimable(block[:, self.encoder.layout.first : -1].real)
+        rows = block[:, self.encoder.layout.first : -1].real
+        is_bounded = self.separation.unbounded.estimable(rows) if self.separation and self.is_strict else True
+        return np.asarray(self.null_space.estimable(rows) & is_bounded)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,10 @@ class Link:
     derivative: Function
     bend: Function
 
+    def mean(self, eta: Any) -> Any:
+        """As `inverse`, but NaN where the model has no mean."""
+        return np.where(eta > 0, self.inverse(eta), np.nan) if self is INVERSE else self.inverse(eta)
+
     def interval(self, eta: Any, margin: Any) -> tuple[Any, Any]:
         """The lower and upper limits of the mean, from those of eta."""
         ends = self.inverse(eta - margin), self.inverse(eta + margin)

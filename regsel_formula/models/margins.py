@@ -186,7 +186,7 @@ def _factor_sets(encoder: Encoder) -> list[tuple[str, ...]]:
 def _aliased_sets(model: PointEstimate) -> list[tuple[str, ...]]:
     """The sets of factors that could decide whether a point is estimable: those in aliased terms."""
     encoder, layout = model.encoder, model.encoder.layout
-    is_estimable = model.null_space.estimable_coefficients()
+    is_estimable = model.estimable_coefficients()
     aliased = (
         t for t, own in zip(layout.terms, layout.coef_columns, strict=True) if not is_estimable[own].all()
     )

@@ -1,6 +1,7 @@
 """Predictions for new data: one row out for each row in."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import SCALES, Estimate, PointEstimate
+from regsel_formula.models.links import IDENTITY
 from regsel_formula.models.margins import Points, averaged_rows, pieces
 from regsel_formula.parallel import ahead
 from regsel_formula.tables.model import Scan, Table
@@ -81,8 +83,13 @@ class PredictionOptions:
         return ["fit", "lower", "upper"] if self.interval else ["fit"]
 
 
-# The columns of a batch's predictions, and how many of its rows are not estimable.
-Predictions = tuple[dict[str, Floats], int]
+# The columns of a batch's predictions, and how many of its rows each warning is about.
+Predictions = tuple[dict[str, Floats], Counter[str]]
+_NOT_ESTIMABLE = (
+    "lie where the data gave no information, as in an empty cell. "
+    "There a term gives its average contribution, and no interval."
+)
+_NO_MEAN = "lie where the model has no mean, as its linear predictor has passed 0. They get NaN."
 
 
 def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
@@ -93,20 +100,15 @@ def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Ite
 
 def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: int) -> Iterator[pd.DataFrame]:
     """Some rows at a time, on the table's own index. `width` is that of the design matrix."""
-    not_estimable = 0
+    troubles: Counter[str] = Counter()
     with locating(scan):
         for chunk in scan.chunks():
             with threads_for(len(chunk.index), width):
-                for batch, (columns, count) in ahead(of_batch, batches_of(chunk)):
-                    not_estimable += count
+                for batch, (columns, counts) in ahead(of_batch, batches_of(chunk)):
+                    troubles += counts
                     yield pd.DataFrame(columns, index=batch.index, copy=False)
-    if not_estimable:
-        warnings.warn(
-            f"{not_estimable:,} of the new rows lie where the data gave no information, as in an empty cell. "
-            "There a term gives its average contribution, and no interval.",
-            RegselWarning,
-            stacklevel=4,
-        )
+    for trouble, count in troubles.items():
+        warnings.warn(f"{count:,} of the new rows {trouble}", RegselWarning, stacklevel=4)
 
 
 def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) -> Predictions:
@@ -129,7 +131,8 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
     if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
         linear[hard], variance[hard] = _from_averages(estimate.point, batch.take(hard)), np.nan
-    columns = {"fit": link.inverse(linear)}
+    columns = {"fit": link.mean(linear)}
+    has_no_mean = np.isnan(columns["fit"]) > np.isnan(linear) if link is not IDENTITY else False
     if options.interval:
         with np.errstate(invalid="ignore", divide="ignore"):
             if options.interval == "prediction":
@@ -138,9 +141,9 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
                 )
             margin = covariance.quantile(float(options.level)) * np.sqrt(variance)
             columns["lower"], columns["upper"] = link.interval(
-                np.where(np.isinf(linear), np.nan, linear), margin
+                np.where(np.isinf(linear) | has_no_mean, np.nan, linear), margin
             )
-    return columns, len(hard)
+    return columns, Counter({_NOT_ESTIMABLE: len(hard), _NO_MEAN: int(np.count_nonzero(has_no_mean))})
 
 
 def _weights(encoder: Encoder, batch: Batch, wanted: Bools) -> Floats | float:
@@ -165,13 +168,14 @@ def predict_every_row(model: PointEstimate, batch: Batch) -> tuple[Floats, Bools
 def _from_averages(model: PointEstimate, batch: Batch) -> Floats:
     points = Points(len(batch), batch.columns)
     by_piece = (averaged_rows(model, points.take(rows)) for rows in pieces(len(batch), len(model.coef)))
-    with np.errstate(invalid="ignore"):
-        return np.concatenate(
-            [
-                (model.balanced.linear(rows) + rows[:, -1]) * np.where(model.runs_away(rows), np.inf, 1)
-                for rows in by_piece
-            ]
-        )
+    return np.concatenate(
+        [_at_limit(model.balanced.linear(rows) + rows[:, -1], model.ends(rows)) for rows in by_piece]
+    )
+
+
+def _at_limit(linear: Floats, ends: Floats | float) -> Floats:
+    """Where the data leave its sign open, a prediction that runs away keeps the side that it is on."""
+    return linear + np.where(np.isnan(ends), np.copysign(np.inf, linear), ends)
 
 
 def linear_predictor(
@@ -183,15 +187,16 @@ def linear_predictor(
     """
     encoder, evaluator = model.encoder, batch.evaluator(model.encoder.state)
     values, linear = encoder.values(evaluator), np.empty(len(batch))
-    is_estimable, runs_away = np.empty((2, len(batch)), bool)
+    is_estimable, ends = np.empty(len(batch), bool), np.empty(len(batch))
     with np.errstate(invalid="ignore"):
         for rows, block in encoder.blocks(values, linear):
             linear[rows], is_estimable[rows] = model.linear(block), model.estimable(block)
-            runs_away[rows] = model.runs_away(block)
+            if model.separation:
+                ends[rows] = model.ends(block)
             if visit:
                 visit(rows, block)
         linear += encoder.offset(evaluator)
         if model.separation:
-            linear[runs_away] *= np.inf
+            linear = _at_limit(linear, ends)
     linear[encoder.layout.lacks_level(values)] = np.nan
     return linear, is_estimable

@@ -45,15 +45,20 @@ class Tester:
 
     Attributes:
         estimate: For likelihood-ratio tests, with the likelihood's solution in place of its own.
+        fallback: Under `robust`, a term that runs away has no Wald test, and gets this tester's.
     """
 
     estimate: Estimate
     likelihood: Likelihood | None = None
+    fallback: "Tester | None" = None
 
     @classmethod
     def of(cls, estimate: Estimate, likelihood: Likelihood | None) -> "Tester":
-        if likelihood is None or estimate.covariance.robust or not likelihood.has_tests:
+        if likelihood is None or not likelihood.has_tests:
             return cls(estimate)
+        if estimate.covariance.robust:
+            plain = replace(estimate, covariance=replace(estimate.covariance, robust=None, sandwich=None))
+            return cls(estimate, fallback=cls.of(plain, likelihood) if estimate.separation else None)
         return cls(replace(estimate, solution=likelihood.solution, separation=None), likelihood)
 
     @property
@@ -117,6 +122,8 @@ class Tester:
 
     def test_columns(self, tested: Ints) -> FTest:
         """The test of what these columns add to all the others."""
+        if self.fallback and self.estimate.is_unbounded[tested].any():
+            return self.fallback.test_columns(tested)
         solution = self.estimate.reported
         return self.test_given(solution, self.effects, tested, solution.others(tested))
 
@@ -129,6 +136,8 @@ class Tester:
 
     def test_equations(self, rows: Floats, targets: Floats) -> FTest | None:
         """The test that rows @ coef equals the targets; None if the equations contradict each other."""
+        if self.fallback and rows[:, self.estimate.is_unbounded].any():
+            return self.fallback.test_equations(rows, targets)
         solution, count = self.estimate.reported, len(rows)
         directions, gaps = (rows @ solution.inverse).T, rows @ solution.coef - targets
         rotated, kept = echelon(np.hstack([directions, self.effects]), lengths(directions), count)

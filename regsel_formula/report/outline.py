@@ -71,8 +71,11 @@ def outline(analysis: Analysis) -> Iterator[Section]:
         "model", f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}", table=coefficients
     )
     if estimate.family.ratio and estimate.layout.terms:
+        baseline = "" if estimate.layout.intercept else " (to 1, as there is no intercept)"
         ratios = show({"": estimate.layout.names[estimate.layout.intercept :], **estimate.ratios})
-        yield Section("ratios", f"{estimate.family.ratio.capitalize()} ratios, with 95% limits", table=ratios)
+        yield Section(
+            "ratios", f"{estimate.family.ratio.capitalize()} ratios{baseline}, with 95% limits", table=ratios
+        )
     known = {
         name: value
         for name, value in analysis.criteria.items()

@@ -148,7 +148,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         covariance=Covariance(number_from_json(saved["dispersion"]), estimate_df, robust, sandwich),
         n=int(saved["n_rows"]),
         deviance=float(saved["deviance"]),
-        null_deviance=float(saved["sst"]),
+        null_deviance=number_from_json(saved["sst"]),
         floor=float(saved["floor"]),
         null_intercept=saved["mean"],
         mean_weight=saved["mean_weight"],

@@ -1,5 +1,6 @@
 """Predicting for a formula with `by`: each row goes to its own group's model, in one pass."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -26,17 +27,17 @@ def predict_by_group(
 
     def of_batch(batch: Batch) -> Predictions:
         labels = batch.ordered(encoders[0].orders, options.unseen).evaluator({}).labels(grouped.by)
-        codes, not_estimable = recode(labels, positions), 0
+        codes, troubles = recode(labels, positions), Counter[str]()
         if options.unseen == "error" and (codes == UNSEEN).any():
             row = int(np.argmax(codes == UNSEEN))
             raise _no_model(grouped, level_text(labels.levels[labels.codes[row]]), batch.index[row])
         columns = {name: np.full(len(batch), np.nan) for name in options.columns}
         for group, rows in split_by(codes).items():
-            own, count = predict_batch(estimates[group], options, batch.take(rows))
-            not_estimable += count
+            own, counts = predict_batch(estimates[group], options, batch.take(rows))
+            troubles += counts
             for name, values in own.items():
                 columns[name][rows] = values
-        return columns, not_estimable
+        return columns, troubles
 
     return predict_scan(
         scan_inputs(

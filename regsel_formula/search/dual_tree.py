@@ -91,7 +91,6 @@ class _Tree:
         self.terms = TermMasks(self.problem, self.subspaces)
         self.groups = Groups(self.problem.n_terms)
         self.unit = max(context.dispersion, context.floor)
-        self.rounding = 1e-8 * context.null_deviance + 1e3 * context.floor
         by_size = _NODE_CELLS // self.terms.columns.shape[1] ** 2
         self.at_once = max(min(by_size, 2 * self.subspaces.stack_size(0)), 4)
         fixed, (fewest, most) = (
@@ -130,7 +129,7 @@ class _Tree:
             after.value - before.value
         )
         bounds = bounds_toward(self.rows, before, after, np.clip(np.nan_to_num(share, nan=1), 0, 1))
-        np.fmax(nodes.bound, bounds - self.rounding, out=nodes.bound)
+        np.fmax(nodes.bound, bounds - self.scorer.rounding(bounds), out=nodes.bound)
         is_open = level(nodes.bound) <= limits
         is_accurate = (end <= limits) & (after.value - bounds < _MOST_EXCESS * self.unit)
         opened = []
@@ -167,7 +166,7 @@ class _Tree:
                 loose, newton(rows, again, Starts(starts[loose], np.inf), 0, negligible, models.width).last
             )
             bound(loose)
-        np.fmax(nodes.bound, bounds - self.rounding, out=nodes.bound)
+        np.fmax(nodes.bound, bounds - self.scorer.rounding(bounds), out=nodes.bound)
         nodes.nullity[:] = self.terms.width(nodes.present) - spans.rank
         quadratics = Quadratics.of(at, spans.kept, can_bound)
         if nodes.nullity.any():  # an aliased column may take the place of one that leaves
@@ -230,13 +229,13 @@ class _Tree:
         lowest = self.terms.least_rank(nodes.fixed, nodes.nullity)[:, None] + extra * self.terms.narrowest
         limits = self.allowance.limits(lowest, self.terms.width(nodes.present)[:, None], count + extra)
         is_open = (level(nodes.bound)[:, None] <= limits) & (count + extra <= nodes.most[:, None])
+        is_open &= extra < (places >= 0).sum(axis=1)[:, None]  # the model with them all has been tried
         is_open[:, :-1] &= count + extra[:-1] >= nodes.fewest[:, None]
         least = self.groups.cheapest(costs)
         is_closable = level(quadratics.value[:, None] + _HOPE * least) > limits[:, :-1]
         is_closable &= (quadratics.can_bound & (costs[:, 0] < np.inf))[:, None]
         is_closable[:, 0] = True  # its one child is a single model
         is_covered = (is_closable >= is_open[:, :-1]).all(axis=1) & ~is_open[:, -1]
-        is_covered &= (places >= 0).sum(axis=1) > 1
         node, group = np.nonzero(is_open[:, EXTRA] & is_covered[:, None])
         covers = nodes[node]
         covers.present[:] &= ~self.terms.with_dependents(self.groups.members(group, places[node]))

@@ -1,10 +1,11 @@
 """Searches among generalized models, against every subset fitted by other means."""
 
+import pickle
 from functools import cache, partial
 
 import numpy as np
 import pytest
-from glm_oracle import random_case
+from glm_oracle import outcomes, random_case
 
 import regsel_formula as rs
 
@@ -72,6 +73,34 @@ def test_a_proven_model_is_the_optimum(seed):
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_each_step_is_the_best_move(seed):
     check_steps(random_case(seed), seed)
+
+
+@pytest.mark.parametrize("seed", range(200, 260))
+def test_a_search_of_very_few_terms_ends(seed):
+    case = random_case(seed, most_terms=3)
+
+    assert rs.fit(f"{case.formula} | select(AIC, time_limit=5)", case.data).proven
+
+
+@pytest.mark.parametrize("unit", [1e-10, 1e9])
+def test_a_quasi_models_choice_does_not_depend_on_the_unit(unit):
+    data = outcomes(1)
+
+    for search, column in ("select(F)", "F"), ("select(QAIC, top=3)", "QAIC"):
+        results = (
+            rs.fit(f"I(count*{u:g}) ~ x + z + g | family(quasipoisson) | {search}", data) for u in (1, unit)
+        )
+        plain, scaled = (next(iter(result.tables.values()))[column].tolist() for result in results)
+        assert len(plain) > 1 and scaled == near(plain)
+
+
+def test_the_inverse_link_without_an_intercept_passes_over_the_empty_model():
+    data, formula = outcomes(1), "amount ~ 0 + g + w | family(gamma, link=inverse)"
+
+    for method in "forward", "all":
+        result = rs.fit(f"{formula} | select(AIC, method={method})", data)
+        assert "g" in result.terms and result.proven is not False
+    assert pickle.loads(pickle.dumps(result)).criteria["null_deviance"] == result.anova().F.iloc[0] == np.inf
 
 
 @pytest.mark.parametrize("seed", range(4))

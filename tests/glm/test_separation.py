@@ -57,7 +57,24 @@ def test_a_level_without_events_runs_away_and_leaves_the_rest_as_without_it():
         assert "firth=true" in model.summary()
     close(result.test("g").chi2, theirs("binomial", "x", data).deviance - rest.deviance)
     robust = rs.fit("event ~ x + g | family(binomial) | robust(HC0)", data).anova(2)
-    assert robust.p_value.notna().tolist() == [True, False, False]
+    close(robust.chi2["g"], result.test("g").chi2)
+    close(robust.chi2["x"], rest.model.fit(cov_type="HC0", tol=1e-13).tvalues.x ** 2)
+    far = result.predict({"x": [-1e3, 1e3], "g": ["c", "c"]})
+    assert far.tolist() == [0, 0]
+    shares = data.g[data.g != "c"].value_counts(normalize=True)
+    eta = rest.params.Intercept + rest.params.x + shares.b * rest.params["g[T.b]"]
+    close(result.means("x", at=[1]).estimate, special.expit(eta))
+
+
+@pytest.mark.parametrize("code", [1e4, 99999999, 999999999])
+@pytest.mark.parametrize(("family", "response", "sign"), [("binomial", "event", 1), ("poisson", "count", -1)])
+def test_a_row_far_out_is_no_separation(code, family, response, sign):
+    data = outcomes(3)
+    rest, data.loc[0, ["x", response]] = theirs(family, "x + z", data[1:]), (sign * code, max(sign, 0))
+
+    result = rs.fit(f"{response} ~ x + z | family({family})", data)
+
+    close(result.coef_table[["estimate", "se"]].T, [rest.params, rest.bse], rtol=1e-4)
 
 
 def test_the_difference_of_two_levels_without_events_has_no_sign():

@@ -15,8 +15,8 @@ from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 # Rows times models: so many stay in the cache while their losses are worked out.
 _CELLS_AT_ONCE = 2**13
 _MOST_PRODUCTS = 2**22
-# This much of the largest curvature is added to all, so that a Hessian can be solved even under separation.
-_RIDGE = 1e-14
+# Each column's curvature gains so much of itself, and of the largest, so that even a separated Hessian can be solved.
+_RIDGE, _LEAST_RIDGE = 1e-14, 1e-18
 _products: WeakKeyDictionary[Block, Floats] = WeakKeyDictionary()
 
 
@@ -112,7 +112,7 @@ def expand(
         if not is_own.all():
             hessian *= is_own[:, :, None] & is_own[:, None]
         curvature = diagonal.max(axis=1, initial=0)
-        diagonal += np.where(is_own, _RIDGE * curvature[:, None] + 1e-290, 1)
+        diagonal += np.where(is_own, _RIDGE * diagonal + _LEAST_RIDGE * curvature[:, None] + 1e-290, 1)
         own_score, step = score[each, columns] * is_own, np.zeros(score.shape)
         step[each, columns] = own_step = solve(hessian, own_score[:, :, None])[:, :, 0]
         gain = np.where(np.isfinite(deviance), np.abs(np.einsum("mi,mi->m", own_score, own_step)), np.nan)

@@ -11,31 +11,36 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.errors import DataError, ModelError
-from regsel_formula.linalg.arrays import Bools, Floats, upper_factor
+from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.rfactor import RFactor
-from regsel_formula.linalg.solution import NullSpace, Solution
+from regsel_formula.linalg.solution import Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.distributions import Responses
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import LARGEST_THETA, Family
-from regsel_formula.models.glm.expansion import Models, TaylorExpansion, expand, hessians
+from regsel_formula.models.glm.expansion import Models, expand
+from regsel_formula.models.glm.extremes import Extremes
 from regsel_formula.models.glm.firth import fit_firth
 from regsel_formula.models.glm.newton import Fits, NewtonFits, Starts, newton
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 from regsel_formula.models.glm.theta import fit_with_theta
 from regsel_formula.models.glm.warm_start import warm_start
 from regsel_formula.models.links import LOGIT
-from regsel_formula.models.separation import Separation
 from regsel_formula.models.testing import Likelihood
 
 
 class Totals(NamedTuple):
-    """Sums over the rows: of their weights, of y and of the offset times those, and of the likelihood's constant."""
+    """Sums over the rows: of their weights, of y and of the offset times those, and of the likelihood's constant.
+
+    Attributes:
+        at_edges: The weight of the rows whose response is at an edge of the range.
+    """
 
     weight: float
     response: float
     offset: float
     constant: float
+    at_edges: float
 
     @classmethod
     def of(cls, encoder: Encoder, family: Family, batch: Batch) -> "Totals":
@@ -44,7 +49,8 @@ class Totals(NamedTuple):
         rows = Responses(y, 1.0 if weights is None else weights, trials)
         family.check_range(encoder, batch, rows)
         constant = 0.0 if family.is_quasi else family.distribution.constant(rows)
-        each = rows.weights, y * rows.weights, offset * rows.weights, constant
+        at_edges = sum((y == edge) * rows.weights for edge in family.distribution.edges)
+        each = rows.weights, y * rows.weights, offset * rows.weights, constant, at_edges
         return cls(*(float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each))
 
     def merge(self, other: "Totals") -> "Totals":
@@ -57,11 +63,16 @@ class Totals(NamedTuple):
             float(family.link.apply(abs(mean - 0.01) if mean in edges else mean)) - self.offset / self.weight
         )
 
+    def unit(self, family: Family) -> float:
+        """About the deviance of a row of weight 1. For quasi counts, it shrinks with their unit."""
+        is_count = family.distribution.edges and not family.is_binomial
+        return min(self.response / self.weight, 1) or 1 if is_count else 1
+
     def floor(self, family: Family) -> float:
-        """The deviance of a perfect fit, as near as Newton's method comes to it."""
-        return (1e-10 if family.distribution.edges else 1e-18) * (
-            self.weight + self.response * family.has_theta
-        )
+        """The deviance of a perfect fit: its rounding, and what Newton's method leaves of rows at the edge."""
+        if not family.distribution.edges:
+            return 1e-18 * self.weight
+        return 1e-10 * self.weight * self.unit(family) * (self.at_edges > 0) + 1e-15 * self.response
 
 
 def maximize(rows: Rows, models: Models, starts: Starts) -> Fits:
@@ -96,9 +107,15 @@ class GlmLikelihood(Likelihood):
         self, design: Design, encoder: Encoder, family: Family, rfactor: RFactor, totals: Totals
     ) -> None:
         self._encoder, self._family, self._totals, layout = encoder, family, totals, encoder.layout
+        self._design = design
         self._basis = basis = rfactor.solve(layout.columns)
         self._rows = Rows.encode(
-            design, encoder, family, totals.weight, partial(_coordinates, layout.first, basis.inverse)
+            design,
+            encoder,
+            family,
+            totals.weight,
+            totals.unit(family),
+            partial(_coordinates, layout.first, basis.inverse),
         )
         self._ones = basis.inverse.T @ (rfactor.r[0, layout.columns] * rfactor.r[0, 0])
         if layout.intercept:
@@ -108,6 +125,10 @@ class GlmLikelihood(Likelihood):
         if not family.firth and not family.has_theta:
             coef = warm_start(self._rows, Models(free[None], coef[None], np.array([LARGEST_THETA])))[0]
         self._fit = self._maximize(self._rows, free, coef, self._start)
+        if not self._fit.deviance[0] < np.inf:
+            raise ModelError(
+                "Without any term, the inverse link gives no mean. Add an intercept, or use the log link."
+            )
 
     def _maximize(self, rows: Rows, free: Bools, coef: Floats, start: Floats, bar: float = np.inf) -> Fits:
         models = Models(free[None], coef[None], np.array([LARGEST_THETA]))
@@ -130,30 +151,33 @@ class GlmLikelihood(Likelihood):
             self._fit.last if isinstance(self._fit, NewtonFits) else None,
             float(pearson(rows, models)[0]),
         )
-        if not (at is not None and family.loss.is_canonical and at.gain[0] < 1e-15 * rows.weight):
+        if not (at is not None and family.loss.is_canonical and at.gain[0] < 1e-15 * rows.weight * rows.unit):
             at = expand(rows, models, expected=True)
-        values, vectors = np.linalg.eigh(at.hessian[0])
-        values = np.maximum(values, 1e-15 * values.max(initial=0))
-        upper = upper_factor(np.sqrt(values)[:, None] * vectors.T) if basis.rank else vectors
-        scale = basis.scale * np.sqrt(values.min(initial=1))
-        is_faint = values.min(initial=1) < 1e-4 * values.max(initial=1)
+        values, separation = np.linalg.eigvalsh(at.hessian[0]), None
+        if basis.rank and values[0] < 1e-4 * max(values[-1], self._totals.unit(family)):
+            extremes = Extremes(self._design, self._encoder, family, basis, models.coef[0], at.step[0])
+            separation = extremes.separation(rows) if family.distribution.edges and not family.firth else None
+            r = extremes.weighted_r(1e-14 * max(values[-1], 1) if separation else 0)
+        else:
+            r = np.linalg.cholesky(at.hessian[0]).T @ basis.r
+        scale = basis.scale * np.sqrt(
+            np.clip(values.min(initial=1), 1e-15 * values.max(initial=0), None) or 1e-15
+        )
         (null_intercept, null_deviance), floor = self._null_model(), self._totals.floor(family)
         dispersion = squares / df if df else np.nan
         return Estimate(
             encoder=self._encoder,
             family=family,
-            solution=Solution(upper @ basis.r, upper @ models.coef[0], basis.kept, scale, squares),
+            solution=Solution(r, r @ (basis.inverse @ models.coef[0]), basis.kept, scale, squares),
             covariance=Covariance(dispersion, df) if family.has_dispersion else Covariance(1.0, np.inf),
             n=rows.n,
             deviance=float(at.deviance[0] if family.has_theta or family.firth else self.deviance)
             * (self.deviance > floor),
-            null_deviance=null_deviance,
+            null_deviance=null_deviance * (null_deviance > floor),
             floor=floor,
             null_intercept=null_intercept,
             mean_weight=rows.weight / rows.n,
-            separation=self._separation(at)
-            if is_faint and family.distribution.edges and not family.firth
-            else None,
+            separation=separation,
         )
 
     @property
@@ -167,19 +191,7 @@ class GlmLikelihood(Likelihood):
         coef = np.array([[self._totals.level(self._family) * length * intercept]])
         models = Models(np.array([[intercept]]), coef, self._fit.models.theta)
         fit = newton(self._rows.in_basis(ones / length), models, Starts(coef, np.inf))
-        return float(fit.models.coef[0, 0] / length), float(fit.deviance[0]) if fit.converged[0] else np.nan
-
-    def _separation(self, at: TaylorExpansion) -> Separation | None:
-        """Rows at the edge of the range that are still on the move are separated, if the others leave room for that."""
-        count, of_others, hessian, score = self._rows.sum(
-            partial(_split_rows, self._family, self._fit.models, at.step)
-        )
-        values, vectors = np.linalg.eigh(of_others)
-        if not (unbounded := vectors[:, values < 1e-12]).size:
-            return None
-        drift = np.linalg.lstsq(unbounded.T @ hessian @ unbounded, unbounded.T @ score, rcond=1e-13)[0]
-        inverse = self._basis.inverse
-        return Separation(int(count), NullSpace(inverse @ unbounded * 1e6, inverse), drift)
+        return float(fit.models.coef[0, 0] / length), float(fit.deviance[0])
 
     @cached_property
     def solution(self) -> Solution:
@@ -217,24 +229,9 @@ class GlmLikelihood(Likelihood):
             )
 
     def overdispersion(self) -> float | None:
-        estimate, ratio = self.estimate, self.estimate.solution.sse / max(self.estimate.df_resid, 1)
-        is_count = self._totals.constant < 0 and not (self._family.has_dispersion or self._family.has_theta)
-        return (
-            ratio
-            if is_count and ratio > 1.2 and special.chdtrc(estimate.df_resid, estimate.solution.sse) < 0.01
-            else None
-        )
-
-
-def _split_rows(family: Family, models: Models, step: Floats, block: Block) -> Sums:
-    """How many rows are separated, the cross-products of the others, and the normal equations of the drift.
-
-    The drift takes each separated row one unit further, by least squares in which the least extreme count most.
-    """
-    eta = block.linear(models.coef)
-    loss = family.loss.derivatives(block.y, eta, models.theta[:, None])[0]
-    is_moving = (np.abs(step @ block.x) > 1e-3) & (loss < 1e-3)
-    is_separated = np.isin(block.y, family.distribution.edges) & (is_moving | (loss < 1e-13))
-    weights = weighted(np.vstack([~is_separated, is_separated / (1 + eta**4)]), block.weights)
-    of_others, of_separated = hessians(block, weights, np.tile(np.arange(len(block.x)), (2, 1)))
-    return is_separated.sum(), of_others, of_separated, block.x @ (weights[1] * (2 * block.y - 1))
+        """The weights of counts may say how often each row occurred, so then they add to the degrees of freedom."""
+        family, estimate, squares = self._family, self.estimate, self.estimate.solution.sse
+        if self._totals.constant >= 0 or family.has_dispersion or family.has_theta or not estimate.df_resid:
+            return None
+        df = estimate.df_resid + (0 if family.is_binomial else max(self._totals.weight - estimate.n, 0))
+        return squares / df if squares > 1.2 * df and special.chdtrc(df, squares) < 0.01 else None

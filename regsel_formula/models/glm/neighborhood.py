@@ -63,9 +63,7 @@ class GlmNeighborhood(Neighborhood):
         ):
             with np.errstate(all="ignore"):
                 found, coef, values = (self._bound_additions if adding else self._bound_removals)(spans[rows])
-            bounds[rows] = np.fmax(
-                bounds[rows], found - 1e-9 * (self._deviance + self._subspaces.rows.weight)
-            )
+            bounds[rows] = np.fmax(bounds[rows], found - self._scorer.rounding(found))
             self._guesses |= {moves[row]: (coef[i], values[i]) for i, row in enumerate(rows.tolist())}
         return np.abs(spans.rank - self._span.rank), bounds
 
@@ -127,8 +125,7 @@ class GlmNeighborhood(Neighborhood):
         for move in moves:
             other = here._replace(terms=here.terms.symmetric_difference(move))
             tests.append(scorer.f_test(here, other) if adding else scorer.f_test(other, here))
-        # A term that separates has no Wald test, and fits some rows perfectly, so it counts as certain.
-        statistics = np.nan_to_num([test.F * test.df for test in tests], nan=1e300, posinf=1e300)
+        statistics = np.nan_to_num([test.F * test.df for test in tests], posinf=1e300)
         return np.tile(log_p_value(statistics, df, np.array([test.df_resid for test in tests])), (2, 1))
 
     def prediction_errors(

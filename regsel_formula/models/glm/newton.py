@@ -47,7 +47,7 @@ class NewtonFits(Fits):
 
 
 def is_converged(rows: Rows, at: TaylorExpansion) -> Bools:
-    curvature = np.maximum(at.curvature, 1) if rows.family.distribution.edges else 1
+    curvature = np.maximum(at.curvature, rows.unit) if rows.family.distribution.edges else 1
     return np.asarray(at.gain <= _TOLERANCE * (rows.weight * curvature + at.deviance))
 
 
@@ -67,10 +67,10 @@ def newton(
     count, at = len(models.coef), partial(expand, rows, width=width or models.width, negligible=negligible)
     last = at(models)
     if len(
-        poor := np.flatnonzero(~(last.deviance <= starts.deviance) & (models.coef != starts.coef).any(axis=1))
+        poor := np.flatnonzero(~(last.deviance < starts.deviance) & (models.coef != starts.coef).any(axis=1))
     ):
         last.assign(poor, at(replace(models, coef=starts.coef)[poor]))
-    length, converged = np.ones(count), np.zeros(count, dtype=bool)
+    length, converged = np.ones(count), np.asarray(~models.free.any(axis=1))
     active: Ints = np.flatnonzero(np.isfinite(last.gain))
     for _ in range(_MOST_ITERATIONS):
         converged[active] = is_done = (is_converged(rows, last) | (last.gain <= enough))[active]
@@ -80,9 +80,9 @@ def newton(
         before = last.deviance[active]
         share = length[active] * np.minimum(before / last.gain[active], 1)
         trial = at(replace(models[active], coef=last.anchor[active] + share[:, None] * last.step[active]))
-        slack = _ROUNDING * (before + rows.weight) + 2 * negligible * rows.weight
+        slack = _ROUNDING * (before + rows.weight * rows.unit) + 2 * negligible * rows.weight
         is_better = (trial.deviance <= before + slack) & np.isfinite(trial.gain)
         last.assign(active[is_better], trial if is_better.all() else trial[is_better])
         length[active] = np.where(is_better, 1, length[active] / 2)
-    deviance = np.where(converged, np.maximum(last.deviance - last.gain, 0), np.inf)
+    deviance = np.where(converged, np.maximum(last.deviance - np.nan_to_num(last.gain), 0), np.inf)
     return NewtonFits(replace(models, coef=last.anchor + last.step), deviance, converged, last)

@@ -25,7 +25,7 @@ _MOST_INFLATION = 1e8
 
 def negligible_loss(rows: Rows) -> float:
     """A separated row's score is at the very edge of its range. As no loss is negative, a bound can leave it out."""
-    return _LEFT_OUT / rows.weight if rows.family.distribution.edges else 0.0
+    return _LEFT_OUT * rows.unit / rows.weight if rows.family.distribution.edges else 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,7 +73,7 @@ class Rows:
 
     Attributes:
         sum: One pass: adds up, item by item, what a function gives for each block.
-        weight: The sum of the rows' weights.
+        weight, unit: The sum of the rows' weights, and about the deviance of a row of weight 1.
         blocks: The blocks themselves, if they are kept.
     """
 
@@ -81,6 +81,7 @@ class Rows:
     family: Family
     n: int
     weight: float
+    unit: float
     blocks: Sequence[Block] = ()
 
     @classmethod
@@ -90,6 +91,7 @@ class Rows:
         encoder: Encoder,
         family: Family,
         weight: float,
+        unit: float,
         columns: Callable[[Floats], Floats],
         folds: Partition | None = None,
     ) -> "Rows":
@@ -98,25 +100,28 @@ class Rows:
         if n * encoder.layout.width <= (
             _MOST_CELLS_KEPT if frame.scan.in_memory else _MOST_CELLS_KEPT_OF_A_FILE
         ):
-            return cls.of(
-                frame.reduce(lambda batch: list(encode(batch)), operator.add, "encoding"), family, weight
-            )
+            blocks: list[Block] = frame.reduce(lambda batch: list(encode(batch)), operator.add, "encoding")
+            return cls(partial(_sum_kept, blocks), family, n, weight, unit, blocks)
 
         def stream(summarize: Summarize) -> Sums:
             return frame.reduce(partial(_sum_over_batch, encode, summarize), _add, "fitting")
 
-        return cls(stream, family, n, weight)
+        return cls(stream, family, n, weight, unit)
 
-    @classmethod
-    def of(cls, blocks: Sequence[Block], family: Family, weight: float) -> "Rows":
-        return cls(partial(_sum_kept, blocks), family, sum(len(block.y) for block in blocks), weight, blocks)
+    def standing_in(self, block: Block) -> "Rows":
+        """With this one block for all."""
+        return replace(self, sum=partial(_sum_kept, [block]), blocks=[block])
 
     def in_basis(self, basis: Floats) -> "Rows":
         """With these combinations of the columns, given as (columns, combinations), in their place."""
+        return self.mapped(partial(_in_basis, basis))
+
+    def mapped(self, change: Callable[[Block], Block]) -> "Rows":
+        """With each block changed. Unless there is only one, that is done again in every pass."""
         if len(self.blocks) == 1:
-            return Rows.of([_in_basis(basis, self.blocks[0])], self.family, self.weight)
+            return self.standing_in(change(self.blocks[0]))
         return replace(
-            self, sum=lambda summarize: self.sum(lambda block: summarize(_in_basis(basis, block))), blocks=()
+            self, sum=lambda summarize: self.sum(lambda block: summarize(change(block))), blocks=()
         )
 
 

@@ -75,6 +75,13 @@ class SubsetFits(Scorer):
     def ranks_lost(self, terms: Collection[int], leaving: Sequence[int]) -> Ints:
         return ranks_lost(self.subspaces.candidates, terms, leaving)
 
+    def rounding(self, bounds: Floats) -> Floats:
+        """By how much such bounds on the deviance could be too high."""
+        null = self.context.null_deviance
+        return np.asarray(
+            1e-7 * np.abs(bounds) + 1e-13 * (null if null < np.inf else 0) + 100 * self.context.floor
+        )
+
     def members(self, terms: Collection[int]) -> Bools:
         members = np.zeros((1, len(self.widths)), dtype=bool)
         members[0, list(terms)] = True
@@ -142,7 +149,8 @@ def _held_out_deviance(family: Family, models: Models, drift: Floats, block: Blo
     assert models.held_out is not None
     eta = block.linear(models.coef)
     if drift.any():
-        eta = np.where(np.abs(drift @ block.x) > 1e-3, np.copysign(np.inf, eta), eta)
+        moves = drift @ block.x
+        eta = np.where(np.abs(moves) > 1e-3, np.copysign(np.inf, moves), eta)
     deviances = family.deviances(block.y, eta, models.theta[:, None])
     if family.has_theta:
         deviances += added_deviance(block, models.theta)

@@ -61,7 +61,9 @@ class Subspaces:
         self.candidates, self.floor, self.failures = candidates, totals.floor(family), 0
         # The function may be sent to a cluster, so it holds no way to the rows.
         standardize = partial(_standardized, CandidateColumns(candidates.rfactor, (), candidates.intercept))
-        self.rows = Rows.encode(design, encoder, family, totals.weight, standardize, folds)
+        self.rows = Rows.encode(
+            design, encoder, family, totals.weight, totals.unit(family), standardize, folds
+        )
         self._level = totals.level(family) * totals.weight**0.5
         self._matrices = [
             candidates.matrix,

@@ -22,8 +22,8 @@ def warm_start(rows: Rows, model: Models) -> Floats:
     stride = rows.n // (_ROWS_FOR_A_COLUMN * max(model.width, 4))
     if stride < _LEAST_STRIDE or not rows.blocks or not model.width:
         return model.coef
-    sample = Rows.of([_every(stride, rows.blocks)], rows.family, rows.weight)
-    fit = newton(sample, model, Starts(model.coef, np.inf), enough=stride * rows.weight / rows.n)
+    sample = rows.standing_in(_every(stride, rows.blocks))
+    fit = newton(sample, model, Starts(model.coef, np.inf), enough=stride * rows.unit * rows.weight / rows.n)
     best, coef, least, gain_before = model.coef, fit.models.coef, np.inf, np.inf
     values, vectors = np.linalg.eigh(np.nan_to_num(fit.last.hessian[0]))
     # What the sample hardly sees, such as a rare level, is taken to be like the rest.
@@ -36,7 +36,7 @@ def warm_start(rows: Rows, model: Models) -> Floats:
         if not (gain := float(np.vdot(score, step))) < gain_before / 30:
             return coef
         best, coef, least, gain_before = coef, np.asarray(coef + step), deviance, gain
-        if gain < _NEAR_ENOUGH * rows.weight:
+        if gain < _NEAR_ENOUGH * rows.weight * rows.unit:
             return coef
     return best
 
