@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from regsel_formula.frontends.estimator import RegselClassifier as RegselClassifier
     from regsel_formula.frontends.estimator import RegselRegressor as RegselRegressor
     from regsel_formula.language.plan import Plan
-    from regsel_formula.result import GroupResults, Result, Stability, Validation
+    from regsel_formula.result import GroupResults, Optimum, Result, Stability, Validation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "FormulaError",
     "GroupResults",
     "ModelError",
+    "Optimum",
     "Plan",
     "RegselError",
     "RegselWarning",
@@ -42,7 +43,7 @@ _ESTIMATORS = ["RegselClassifier", "RegselRegressor"]
 # Loaded on first use, so that `regsel --help` waits for no numerical library.
 _HOMES = {
     **dict.fromkeys(["fit", "help", "load", "parse"], "api"),
-    **dict.fromkeys(["GroupResults", "Result", "Stability", "Validation"], "result"),
+    **dict.fromkeys(["GroupResults", "Optimum", "Result", "Stability", "Validation"], "result"),
     "Plan": "language.plan",
     **dict.fromkeys(_ESTIMATORS, "frontends.estimator"),
 }

@@ -1,7 +1,7 @@
 """A batch: as many rows of a table as are worked on at once."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regsel_formula.design.evaluate import Evaluator, Orders, in_order
+from regsel_formula.design.evaluate import Evaluator, Orders, in_order, is_missing
 from regsel_formula.errors import DataError, listed
 from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.quoting import quote_name
-from regsel_formula.tables.model import Chunk, Column, Dates, Scan
+from regsel_formula.tables.model import Chunk, Column, Dates, Labels, Scan
 
 # The chunk's number and the first row. Keys sort in the table's order, and are the same in every pass.
 BatchKey = tuple[int, int]
@@ -63,7 +63,8 @@ class RowCounts:
         worst.sort(key=lambda name: -self.missing_in[name])
         return (
             f"To keep more, leave out the columns with most gaps: - {' - '.join(map(quote_name, worst))}. "
-            f'Where a gap means "none", keep it as a level: C({quote_name(worst[0])}, missing="none").'
+            f'Where a gap means "none", keep it as a level: C({quote_name(worst[0])}, missing="none"), '
+            'or for all the factors levels(missing="none").'
         )
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
@@ -118,6 +119,26 @@ class Batch:
         }
         return replace(self, columns={**self.columns, **known}) if known else self
 
+    def gaps(self, names: Iterable[str], keeps_gaps: Container[str]) -> Iterator[tuple[str, Bools]]:
+        """Those of these columns that have missing values, and where; but not the factors that keep them."""
+        for name in names:
+            is_level = name in keeps_gaps and isinstance(self.columns[name], Labels)
+            if not is_level and (gap := is_missing(self.columns[name])) is not False:
+                yield name, gap
+
+    def check_dates(self, names: Iterable[str]) -> None:
+        """New rows must have dates where the model counts days."""
+        for name in names:
+            if (
+                name in self.columns
+                and not isinstance(self.columns[name], Dates)
+                and not np.all(is_missing(self.columns[name]))
+            ):
+                raise DataError(
+                    f'The model was fitted to dates in "{name}", and the new data has none there. '
+                    'Give it dates, such as "2023-03-14".'
+                )
+
     def evaluator(self, state: State) -> Evaluator:
         return Evaluator(self.columns, len(self), state)
 
@@ -133,9 +154,10 @@ class Batch:
             found = [f"{name} = {c[row]:g}" for name, c in inputs if isinstance(c, np.ndarray)]
             cause = f"{variable.name} has no finite value for {', '.join(found)} in"
         cure = "Correct the value, or leave such rows out with where(...)."
-        raise RowError(
-            cause, self.index[row], cure + " log1p allows zeros." * variable.name.startswith("log(")
-        )
+        cure += " log1p allows zeros." * variable.name.startswith("log(")
+        if variable.node.kind == "call" and variable.node.word == "boxcox":
+            cure = "boxcox needs values above 0. Add a constant inside it, or leave such rows out with where(...)."
+        raise RowError(cause, self.index[row], cure)
 
 
 class RowError(DataError):

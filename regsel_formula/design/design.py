@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.boxcox import POWERS, PowerProfile
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.knots import learn_knots
 from regsel_formula.design.layout import Codings, Layout
+from regsel_formula.design.levels import merging_key, reference_first
 from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.roles import undecided
 from regsel_formula.design.schema import Schema, learn_schema
 from regsel_formula.design.summaries import FactorSummary, NumericSummary
-from regsel_formula.errors import DataError, listed, suggest
+from regsel_formula.errors import DataError, listed
+from regsel_formula.language.syntax import spell
 from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import with_centers
-from regsel_formula.language.variables import Variable, truth_word
+from regsel_formula.language.variables import Variable, estimates_power
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.tables.model import Labels, Level, level_text
 
 FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
@@ -39,8 +44,20 @@ class Design:
 
     def recoded(self, terms: Sequence[Term], levels: Levels, codings: Codings | None = None) -> "Design":
         """The design of these terms and levels, coded as their own formula would be unless `codings` says otherwise."""
-        layout = build_layout(terms, self.encoder.layout.intercept, self.encoder.variables, levels, codings)
+        encoder = self.encoder
+        layout = build_layout(
+            terms, encoder.layout.intercept, encoder.variables, levels, encoder.state, codings
+        )
         return replace(self, encoder=self.encoder.with_layout(layout))
+
+    @property
+    def power_profile(self) -> PowerProfile | None:
+        """Where the left side is boxcox(y)."""
+        if not estimates_power(node := self.encoder.response.node):
+            return None
+        y = self.schema.arguments[spell(node)]
+        assert isinstance(y, NumericSummary)
+        return PowerProfile(self.frame, self.encoder, y)
 
     def self_contained(self) -> "Design":
         """The design for a search, in which each term spans the same space whichever others leave.
@@ -71,16 +88,21 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         frame = replace(frame, formula=formula)
     _refuse_identifiers(formula, schema, is_part)
     summaries, expansion = schema.summaries, formula.expansion
-    numeric = {name: s for name in formula.variables if isinstance(s := summaries[name], NumericSummary)}
+    numeric = {name: s for name in formula.variables if isinstance(s := summaries.get(name), NumericSummary)}
     levels = {
-        name: _reference_first(variable, summary, is_part)
+        name: reference_first(variable, summary, is_part)
         for name, variable in formula.variables.items()
-        if isinstance(summary := summaries[name], FactorSummary)
+        if isinstance(summary := summaries.get(name), FactorSummary)
     }
+    knots = learn_knots(frame, schema, is_part) if any(v.spline for v in formula.variables.values()) else {}
+    straight = {name for name, own in knots.items() if not own["knots"]}
     terms = [
-        term for term, tentative in expansion.terms.items() if _is_wanted(term, tentative, formula, numeric)
+        term
+        for term, tentative in expansion.terms.items()
+        if _is_wanted(term, tentative, formula, numeric)
+        and not (tentative and any(v in straight for v, _ in term.powers))
     ]
-    layout = build_layout(terms, expansion.intercept, formula.variables, levels)
+    layout = build_layout(terms, expansion.intercept, formula.variables, levels, knots)
     centers = _centers(formula, layout, numeric)
     in_products = {name for term in terms if len(term) > 1 for name, _ in term.powers} | layout.powered.keys()
     for_accuracy = {
@@ -88,10 +110,11 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
     }
     encoder = Encoder(
         layout=layout,
-        state=with_centers(schema.state, centers),
+        state=with_centers({**schema.state, **knots}, centers),
         working_centers=centers | for_accuracy,
         response=formula.response,
         coding=formula.coding,
+        level_rules=formula.level_rules,
         offsets=expansion.offsets,
         weight=formula.weight,
         variables=formula.variables,
@@ -99,7 +122,22 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         orders=schema.orders,
         cross_tables=schema.cross_tables,
     )
-    return Design(frame, schema, encoder)
+    design = Design(frame, schema, encoder)
+    return _with_power(design, profile) if (profile := design.power_profile) else design
+
+
+def _with_power(design: Design, profile: PowerProfile) -> Design:
+    check_memory(design)
+    with threads_for(design.schema.n, design.encoder.layout.width + len(POWERS)):
+        power, encoder = profile.best()[0], design.encoder
+    if max(profile.y.low**power, profile.y.high**power) < 1e-9:
+        raise DataError(
+            f"At its best power, {power:.3g}, {encoder.response.name} is too near a constant for a float. "
+            f"Change its unit: boxcox({encoder.inverse.name}/{profile.y.mean:.0e})."
+        )
+    return replace(
+        design, encoder=replace(encoder, state={**encoder.state, encoder.response.name: {"power": power}})
+    )
 
 
 def check_memory(design: Design, matrices: int = _MATRICES) -> None:
@@ -141,7 +179,7 @@ def _centers(
     centers = {name: numeric[name].mean for name in (numeric if formula.centers_all else automatic)}
     for name, (node, value) in formula.centers.items():
         if name not in numeric:
-            raise node.error(f"{name} is categorical, so it has no center.", "Remove it here.")
+            raise node.error(f"{name} is categorical or a spline, so it has no center.", "Remove it here.")
         if value and log10(abs(value)) * max(dict(term.powers).get(name, 0) for term in layout.terms) > 100:
             cause = f"Powers of {name} about this center are too large for a float."
             raise node.error(cause, "Choose one nearer the data.")
@@ -166,24 +204,6 @@ def _is_wanted(
     return True
 
 
-def _reference_first(variable: Variable, summary: FactorSummary, is_part: bool) -> tuple[str, ...]:
-    node = variable.reference
-    if node is None:
-        return summary.texts
-    truth = truth_word(node)
-    reference = (
-        node.word if node.kind == "text" else level_text(node.number or 0.0 if truth is None else truth)
-    )
-    if reference in summary.texts:
-        return (reference, *(text for text in summary.texts if text != reference))
-    if is_part:
-        return summary.texts
-    raise DataError(
-        f'{variable.name} has no level "{reference}" in the rows used, so that cannot be its reference. '
-        + suggest(reference, summary.texts, "levels")
-    )
-
-
 def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
     """Sorted without regard to case, so that "Yes" comes after "no"."""
     if not summary.declared and all(isinstance(level, str) for level in summary.counts):
@@ -191,7 +211,7 @@ def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
             summary, declared=tuple(sorted(summary.levels, key=lambda level: str(level).casefold()))
         )
     by_text = {level_text(level): level for level in summary.levels}
-    return tuple(by_text[text] for text in _reference_first(response, summary, is_part=False))
+    return tuple(by_text[text] for text in reference_first(response, summary, is_part=False))
 
 
 def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool) -> None:
@@ -200,7 +220,7 @@ def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool)
     for name, variable in formula.variables.items():
         if variable.column not in formula.expansion.from_dot:
             continue
-        summary, n = schema.summaries[name], schema.n
+        summary, n = schema.arguments.get(merging_key(name), schema.summaries[name]), schema.n
         if isinstance(summary, FactorSummary):
             if not is_part and len(summary.counts) > max(3, 0.9 * n):
                 suspects[variable.text] = f"{len(summary.counts):,} different values in {n:,} rows"

@@ -12,12 +12,14 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.design.cells import CrossTables, is_discrete
 from regsel_formula.design.evaluate import Evaluator, Orders, recode
 from regsel_formula.design.formula import column_variables
+from regsel_formula.design.inverse import Inverse
 from regsel_formula.design.layout import Layout
+from regsel_formula.design.levels import LevelRules, merging_key
 from regsel_formula.design.request import KnownLevels, merged_levels
 from regsel_formula.design.response import ResponseCoding
-from regsel_formula.design.summaries import FactorSummary, Summary
+from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.language.transforms import State, center_of
-from regsel_formula.language.variables import Variable
+from regsel_formula.language.variables import Variable, estimates_power
 from regsel_formula.linalg.absorbed import AbsorbedColumns
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.linalg.rfactor import block_rows
@@ -58,6 +60,7 @@ class Encoder:
     working_centers: Mapping[str, float]
     response: Variable
     coding: ResponseCoding
+    level_rules: LevelRules
     offsets: tuple[Variable, ...]
     weight: Variable | None
     variables: Mapping[str, Variable]
@@ -75,6 +78,34 @@ class Encoder:
         found = {name: center_of(name, self.state) for name in self.variables} if self.state else {}
         return {name: center for name, center in found.items() if center is not None}
 
+    @property
+    def learned(self) -> State:
+        """The state, but for the centers."""
+        return {call: own for call, own in self.state.items() if "center" not in own}
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """Of the left side."""
+        return Inverse.of(self.response.node, self.state)
+
+    @property
+    def response_text(self) -> str:
+        """The left side, with any power that has been estimated."""
+        if not estimates_power(self.response.node):
+            return self.response.text
+        return f"{self.response.text[:-1]}, {self.state[self.response.name]['power']!r})"
+
+    @cached_property
+    def dates(self) -> frozenset[str]:
+        """The columns that count in days."""
+        summaries = ((column, self.summaries[name]) for column, name in self.column_variables.items())
+        return frozenset(column for column, s in summaries if isinstance(s, NumericSummary) and s.is_date)
+
+    def new_batch(self, batch: Batch, unseen: str) -> Batch:
+        """New rows, checked and ordered as the fitted ones were."""
+        batch.check_dates(self.dates)
+        return batch.ordered(self.orders, unseen)
+
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
         """The encoder of some of the terms, with the columns that they have here."""
         return self.with_layout(self.layout.only(terms), keep_working_centers)
@@ -91,7 +122,11 @@ class Encoder:
     def large_factor(self) -> "LargeFactor | None":
         """The main effect with the most levels, if it pays to absorb it."""
         layout = self.layout
-        mains = (p for p in layout.products if p.dummies and len(layout.terms[p.term]) == 1)
+        mains = (
+            p
+            for p in layout.products
+            if p.dummies and len(layout.terms[p.term]) == 1 and not layout.is_dense(p)
+        )
         largest = max(mains, key=lambda product: product.width, default=None)
         if largest is None or largest.width < _MANY_LEVELS:
             return None
@@ -110,12 +145,18 @@ class Encoder:
     @property
     def known_levels(self) -> KnownLevels:
         """Of the columns that new data must give as categories, even where they look like numbers."""
-        summaries = (
-            (v.column, self.summaries.get(v.name)) for v in self.inputs if v.name in self.layout.levels
-        )
-        return merged_levels(
-            {column: s.levels} for column, s in summaries if column and isinstance(s, FactorSummary)
-        )
+        found = []
+        for variable in (v for v in self.inputs if v.column and v.name in self.layout.levels):
+            summary, merging = self.summaries.get(variable.name), self.state.get(merging_key(variable.name))
+            levels = (
+                tuple(merging["kept"])
+                if merging
+                else summary.levels
+                if isinstance(summary, FactorSummary)
+                else None
+            )
+            found += [] if levels is None else [{str(variable.column): levels}]
+        return merged_levels(found)
 
     @cached_property
     def column_variables(self) -> dict[str, str]:
@@ -167,7 +208,7 @@ class Encoder:
             block = np.empty((rows.stop - rows.start, width), order="F")
             part = values if count == 1 else {name: value[rows] for name, value in values.items()}
             with np.errstate(over="ignore", invalid="ignore"):
-                self.layout.fill(block, part, self.working_centers)
+                self.layout.fill(block, part, self.working_centers, self.state)
             block[:, -1] = last[rows]
             yield rows, block
 

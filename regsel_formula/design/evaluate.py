@@ -19,6 +19,7 @@ from regsel_formula.design.comparisons import (
     iso_dates,
     long_literal,
 )
+from regsel_formula.design.levels import merged, merging_key
 from regsel_formula.errors import DataError, listed
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import Node, spell
@@ -40,13 +41,26 @@ _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 @dataclass(frozen=True, slots=True)
 class Evaluator:
-    """The values of expressions on some rows. Inside one, a condition is 1, 0 or, where unknown, NaN."""
+    """The values of expressions on some rows. Inside one, a condition is 1, 0 or, where unknown, NaN.
+
+    Attributes:
+        dates: The columns of numbers that stand for dates, in days.
+    """
 
     columns: Mapping[str, Column | Dates]
     size: int
     state: State
+    dates: frozenset[str] = frozenset()
 
     def value(self, variable: Variable) -> Column:
+        """With its rare levels merged, if the state says so. For a spline, what that is in."""
+        value = self.unmerged(variable)
+        merging = self.state.get(merging_key(variable.name)) if self.state else None
+        return (
+            merged(value if isinstance(value, Labels) else as_labels(value), **merging) if merging else value
+        )
+
+    def unmerged(self, variable: Variable) -> Column:
         value = self._value(variable)
         if variable.missing is None or not isinstance(value, Labels):
             return value
@@ -56,6 +70,19 @@ class Evaluator:
             levels,
             value.declared,
         )
+
+    def column(self, name: str) -> Floats:
+        """A column of numbers, or of dates in days."""
+        column = self.columns[name]
+        assert not isinstance(column, Labels)
+        return column.days() if isinstance(column, Dates) else column
+
+    def parameters(self, call: Node) -> Mapping[str, Any]:
+        """What a transform was given after its values, or else what it has learned."""
+        transform = TRANSFORMS[call.word]
+        if transform.parameter and len(call.parts) > 1:
+            return {transform.parameter: call.parts[1].number}
+        return self.state[spell(call)] if transform.learn else {}
 
     def labels(self, variable: Variable) -> Labels:
         """Its values as a factor, even if they are numbers."""
@@ -69,7 +96,9 @@ class Evaluator:
             node = node.parts[0]
         value = self.columns[node.word] if node.kind == "name" else self.numbers(node)
         if isinstance(value, Labels | Dates):
-            return value.labels() if isinstance(value, Dates) else value
+            return (
+                value if isinstance(value, Labels) else value.labels() if variable.as_factor else value.days()
+            )
         if node.is_chain("and", "or", *COMPARISONS) or (node.kind == "prefix" and node.word == "not"):
             return Labels(np.nan_to_num(value, nan=-1).astype(np.int8), (False, True))
         if not variable.as_factor:
@@ -111,8 +140,7 @@ class Evaluator:
         if node.kind == "power":
             return value ** self._numbers(node.parts[1])
         if node.kind == "call":
-            transform = TRANSFORMS[node.word]
-            return transform.apply(value, **(self.state[spell(node)] if transform.learn else {}))
+            return TRANSFORMS[node.word].apply(value, **self.parameters(node))
         if node.word == "not":
             return 1 - _checked_condition(value, node.parts[0])
         return -value if node.word == "-" else value
@@ -121,13 +149,8 @@ class Evaluator:
         if node.word not in self.columns:
             return np.full(self.size, float(bool(truth_word(node))))
         column = self.columns[node.word]
-        if isinstance(column, Dates):
-            raise DataError(
-                f'The column "{node.word}" holds dates where numbers are needed. Compare it with a date '
-                f'in quotes, as in {spell(node)} >= "2023-03-14", or with another column of dates.'
-            )
         if not isinstance(column, Labels):
-            return column
+            return self.column(node.word)
         if text := [level for level in column.levels if isinstance(level, str)]:
             raise DataError(
                 f'The column "{node.word}" holds text ({listed(text, 3)}) where numbers are needed. '
@@ -137,12 +160,25 @@ class Evaluator:
 
     def _compare(self, node: Node) -> Floats:
         columns = [self.columns.get(part.word) if part.kind == "name" else None for part in node.parts]
+        columns = [
+            Dates.of_days(np.real(c)) if p.word in self.dates and isinstance(c, np.ndarray) else c
+            for p, c in zip(node.parts, columns, strict=True)
+        ]
         literal = next((part.word for part in node.parts if part.kind == "text"), None)
         is_date = literal is not None and ISO_DATE.fullmatch(literal)
         if is_date or any(isinstance(column, Dates) for column in columns):
             first, second = map(self._dates, node.parts, columns)
             if first and second:
                 return np.broadcast_to(compare_dates(node, first, second), self.size)
+            for part in (
+                part
+                for part, column in zip(node.parts, columns, strict=True)
+                if isinstance(column, Dates) and literal is None
+            ):
+                raise DataError(
+                    f'The column "{part.word}" holds dates where numbers are needed. Compare it with a date '
+                    f'in quotes, as in {spell(part)} >= "2023-03-14", or with another column of dates.'
+                )
         left, right = map(self._text, node.parts, columns)
         if is_date and not (left and right and compares_as_text(node, left, right)):
             raise DataError(

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from regsel_formula.design.evaluate import Orders
-from regsel_formula.design.request import KnownLevels, comparisons_in, request_for
+from regsel_formula.design.levels import NO_RULES, LevelRules
+from regsel_formula.design.request import KnownLevels, comparisons_in, numeric_columns, request_for
 from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.roles import left_out_of_dot, refuse_bare_names
 from regsel_formula.errors import DataError, suggest
@@ -35,7 +36,8 @@ class ResolvedFormula:
         helpers: The other variables that directives read, such as a column of fold labels.
         centers: What `center` asked for: a value, or None for the mean.
         left_out, markers: As `left_out_of_dot` gives them.
-        levels, orders: For new data: the levels that the model knows, and the order in which it compares them.
+        levels, orders, dates: For new data: the levels that the model knows, the order in which it compares them,
+            and the columns that it counts in days.
     """
 
     expansion: Expansion
@@ -52,6 +54,8 @@ class ResolvedFormula:
     levels: KnownLevels | None = None
     orders: Orders = field(default_factory=dict)
     coding: ResponseCoding = field(default_factory=ResponseCoding)
+    level_rules: LevelRules = NO_RULES
+    dates: frozenset[str] | None = None
 
     def with_coding(self, coding: ResponseCoding) -> "ResolvedFormula":
         """The same formula once the response's classes are known. What it has already worked out is kept."""
@@ -74,6 +78,10 @@ class ResolvedFormula:
         return needed_columns(self.modelled, self.known)
 
     @cached_property
+    def keeps_gaps(self) -> set[str]:
+        return gap_keeping_columns(self.modelled)
+
+    @cached_property
     def summarized(self) -> dict[str, Variable]:
         """The predictors, and the columns inside them: estimated means hold those at typical values."""
         inner = {}
@@ -82,7 +90,8 @@ class ResolvedFormula:
                 for column in columns_of([variable], self.known):
                     plain = column_variable(column, variable.node)
                     inner[plain.name] = plain
-        return inner | self.variables
+        bases = {v.base.name: v.base for v in self.variables.values() if v.spline}
+        return inner | bases | {name: v for name, v in self.variables.items() if not v.spline}
 
     @cached_property
     def crossed(self) -> list[tuple[str, ...]]:
@@ -104,11 +113,14 @@ class ResolvedFormula:
         comparisons = comparisons_in([*self.modelled, *self.conditions, *self.helpers])
         return {part.word for node in comparisons for part in node.parts if part.kind == "name"}
 
-    @property
+    @cached_property
     def request(self) -> Request:
         others = [*self.conditions, *(replace(helper, as_factor=True) for helper in self.helpers)]
         names = columns_of([*self.modelled, *others], self.known)
-        return request_for(names, self.modelled, others, self.levels, self.expansion.from_dot)
+        from_dot = self.expansion.from_dot
+        named = (v for v in self.variables.values() if v.base.column not in from_dot)
+        trends = numeric_columns(named) if self.dates is None else self.dates
+        return request_for(names, self.modelled, others, self.levels, from_dot, trends)
 
 
 def resolve(
@@ -128,7 +140,11 @@ def resolve(
     left_out, markers = left_out_of_dot(plan, expansion, columns) if plan.has_dot else ({}, [])
     if plan.has_dot:
         plan.check_mentions(expansion)
+    rules = next(
+        (LevelRules(each["min"], each["missing"], each["ref"]) for each in plan.named("levels")), NO_RULES
+    )
     variables = {name: expansion.variables[name] for term in expansion.terms for name, _ in term.powers}
+    variables = rules.applied(variables)
     if response.name in variables:
         raise variables[response.name].node.error(
             "The response is also a term.", "Remove it from the right side."
@@ -158,6 +174,7 @@ def resolve(
         left_out,
         tuple(markers),
         coding=coding,
+        level_rules=rules,
     )
 
 
@@ -173,8 +190,8 @@ def summarized_names(variables: Iterable[Variable], carriers: Mapping[str, str])
     names: set[str] = set()
     for variable in variables:
         names.update(carriers[column] for column in variable.columns if column in carriers)
-        if variable.column is None:
-            names.add(variable.name)
+        if variable.base.column is None:
+            names.add(variable.base.name)
     return tuple(sorted(names))
 
 
@@ -185,8 +202,16 @@ def columns_of(variables: Iterable[Variable], known: frozenset[str]) -> tuple[st
 
 
 def needed_columns(variables: Iterable[Variable], known: frozenset[str]) -> tuple[str, ...]:
-    """Those in which a missing value costs the row."""
-    return columns_of((variable for variable in variables if variable.missing is None), known)
+    """Those in which a missing value costs the row, unless they are among the `gap_keeping_columns`."""
+    return columns_of(
+        (variable for variable in variables if variable.missing is None or not variable.as_factor), known
+    )
+
+
+def gap_keeping_columns(variables: Sequence[Variable]) -> set[str]:
+    """Those whose gaps are a level, if they prove to be categorical."""
+    others = {column for v in variables if v.missing is None and not v.spline for column in v.columns}
+    return {v.column for v in variables if v.missing is not None and v.column} - others
 
 
 def absent_columns(variables: Iterable[Variable], columns: Sequence[str]) -> list[str]:

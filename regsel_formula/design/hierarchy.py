@@ -11,11 +11,14 @@ from regsel_formula.language.variables import Variable
 
 
 def monomial(term: Term, variables: Mapping[str, Variable]) -> Counter[str]:
-    """The term's powers, with I(x^k) counted as x to the k."""
+    """The term's powers, with I(x^k) counted as x to the k. A spline counts as its variable times one more."""
     powers: Counter[str] = Counter()
     for name, power in term.powers:
         base, inner = variables[name].as_power
         powers[base] += inner * power
+        if variables[name].spline:
+            line, k = variables[name].base.as_power
+            powers[line] += k
     return powers
 
 

@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 from formulaic import ModelSpec, SimpleFormula
+from formulaic.transforms.contrasts import ContrastsState, TreatmentContrasts
 
+from regsel_formula.design.splines import curved_columns
 from regsel_formula.language.terms import INTERCEPT, Powers, Term
+from regsel_formula.language.transforms import State
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.quoting import backticked
 
@@ -27,7 +30,8 @@ class Product:
     formulaic calls it a scoped term. Most terms are one, but `a:b` without `a` and `b` is two.
 
     Attributes:
-        dummies: For each factor, the levels that get a column. The first factor varies fastest.
+        dummies: For each factor, the levels that get a column, and for each spline its columns. The first varies
+            fastest. Under other contrasts than treatment, "level" j from 1 is the factor's jth contrast.
     """
 
     term: int
@@ -62,6 +66,8 @@ class Layout:
         spec: It has learned no numbers, so all folds and groups with the same terms and levels share it.
         terms: Without the intercept.
         levels: Of each categorical variable among the candidates, the reference first.
+        contrasts: For each factor that has other contrasts than treatment: (levels, contrasts).
+        curves: How many columns each spline has.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -70,15 +76,22 @@ class Layout:
         self.levels: dict[str, tuple[str, ...]] = {
             name: state["contrasts"].levels for name, (_, state) in spec.encoder_state.items()
         }
+        coded = ((name, state["contrasts"]) for name, (_, state) in spec.encoder_state.items())
+        self.contrasts = {
+            name: _contrast_matrix(own)
+            for name, own in coded
+            if type(own.contrasts) is not TreatmentContrasts
+        }
+        self.curves = curve_widths(spec)
         rows = spec.structure[self.intercept :]
         self.terms = tuple(Term(factor.metadata["power"] for factor in row.term.factors) for row in rows)
         self.products: list[Product] = []
-        self.width = 1
+        self.width, sizes = 1, {name: len(levels) for name, levels in self.levels.items()} | self.curves
         for number, (term, row) in enumerate(zip(self.terms, rows, strict=True)):
-            numeric = tuple(part for part in term.powers if part[0] not in self.levels)
+            numeric = tuple(part for part in term.powers if part[0] not in sizes)
             for scoped in row.scoped_terms:
-                coded = ((f.factor.expr, f.reduced) for f in scoped.factors if f.factor.expr in self.levels)
-                dummies = tuple((name, range(reduced, len(self.levels[name]))) for name, reduced in coded)
+                wide = (f for f in scoped.factors if f.factor.expr in sizes)
+                dummies = tuple((f.factor.expr, range(f.reduced, sizes[f.factor.expr])) for f in wide)
                 self.products.append(Product(number, numeric, dummies, self.width))
                 self.width += self.products[-1].width
 
@@ -137,7 +150,7 @@ class Layout:
     @cached_property
     def shiftable(self) -> frozenset[str]:
         """The variables whose center can move without changing what any term adds to the terms before it."""
-        spanned, stuck = {INTERCEPT} if self.intercept else set(), set(self.levels)
+        spanned, stuck = {INTERCEPT} if self.intercept else set(), {*self.levels, *self.curves}
         for term in self.terms:
             stuck.update(name for name, _ in term.powers if term.lowered(name) not in spanned)
             spanned.add(term)
@@ -177,7 +190,16 @@ class Layout:
         """Each term's positions among the coefficients."""
         return [columns - self.first for columns in self.term_columns]
 
-    def fill(self, out: Floats, values: Mapping[str, Any], centers: Mapping[str, float]) -> None:
+    def is_dense(self, columns: Product) -> bool:
+        """Whether a row can have more than one of these columns that is not zero."""
+        return any(
+            name in self.curves or (name in self.contrasts and levels.start)
+            for name, levels in columns.dummies
+        )
+
+    def fill(
+        self, out: Floats, values: Mapping[str, Any], centers: Mapping[str, float], state: State
+    ) -> None:
         """Write the columns into `out`, in Fortran order. `values` holds numbers, or positions in `levels`."""
         powers: dict[tuple[str, int], Floats] = {}
 
@@ -190,10 +212,23 @@ class Layout:
                     powers[name, k] = powers[name, k - 1] * powers[name, 1]
             return powers[name, power]
 
+        def columns_of(name: str, levels: range) -> Floats:
+            """(columns, rows)"""
+            if name in self.curves:
+                if (name, 0) not in powers:
+                    powers[name, 0] = curved_columns(values[name], tuple(state[name]["knots"]))
+                return powers[name, 0]
+            if name in self.contrasts and levels.start:
+                return np.asarray(self.contrasts[name].T[:, np.maximum(values[name], 0)])
+            return np.asarray(np.equal.outer(levels, values[name]), dtype=float)
+
         out[:, 0] = 1
         for columns in self.products:
             parts = [power_of(*part) for part in columns.numeric]
-            if columns.dummies:
+            if (self.curves or self.contrasts) and self.is_dense(columns):
+                each = [*(part[None] for part in parts), *(columns_of(*wide) for wide in columns.dummies)]
+                out[:, columns.start : columns.start + columns.width] = reduce(_row_products, each).T
+            elif columns.dummies:
                 _scatter(out[:, columns.start : columns.start + columns.width], columns, values, parts)
             elif len(parts) == 1:
                 out[:, columns.start] = parts[0]
@@ -207,6 +242,24 @@ def _subset(layout: Layout, terms: tuple[int, ...]) -> Layout:
     kept = [*rows[: layout.intercept], *(rows[term + layout.intercept] for term in terms)]
     formula = SimpleFormula([row.term for row in kept], _ordering="none")
     return Layout(layout.spec.update(formula=formula, structure=kept))
+
+
+def curve_widths(spec: ModelSpec) -> dict[str, int]:
+    factors = (factor for row in spec.structure for factor in row.term.factors)
+    return {f.expr: f.metadata["width"] for f in factors if f.metadata and f.metadata["width"] is not None}
+
+
+def _contrast_matrix(state: ContrastsState) -> Floats:
+    levels = state.levels
+    return (
+        np.asarray(state.contrasts.get_coding_matrix(levels), dtype=float)
+        if len(levels) > 1
+        else np.zeros((1, 0))
+    )
+
+
+def _row_products(first: Floats, second: Floats) -> Floats:
+    return np.asarray((second[:, None] * first).reshape(len(first) * len(second), first.shape[1]))
 
 
 def _scatter(out: Floats, columns: Product, codes: Mapping[str, Ints], parts: list[Floats]) -> None:
@@ -223,8 +276,8 @@ def _scatter(out: Floats, columns: Product, codes: Mapping[str, Ints], parts: li
         out.reshape(-1, order="F")[places] = prod(parts, start=hit.astype(float))
 
 
-def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]]) -> list[str]:
-    """Of a product of powers and factors, each with whether its reference level is left out."""
+def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]], curves: Mapping[str, int]) -> list[str]:
+    """Of a product of powers, splines and factors, each with whether its reference level is left out."""
     labels = []
     for name, reduced in reversed(parts):
         if coded := spec.encoder_state.get(name):
@@ -234,6 +287,8 @@ def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]]) -> list[str
                 [form.format(name=name, field=f) for f in contrasts.get_coding_column_names(levels, reduced)]
             )
         else:
-            labels.append([name])
+            labels.append(
+                [f"{name}[{knot + 1}]" for knot in range(curves[name])] if name in curves else [name]
+            )
     names = (":".join(reversed(label)) for label in product(*labels))
     return [backticked(name) if name == "Intercept" else name or "Intercept" for name in names]

@@ -18,32 +18,39 @@ from formulaic.materializers import NAAction, PandasMaterializer
 from formulaic.materializers.base import EncodedTermStructure
 from formulaic.materializers.types import EvaluatedFactor, ScopedFactor, ScopedTerm
 from formulaic.parser import types
-from formulaic.transforms.contrasts import ContrastsState, TreatmentContrasts
+from formulaic.transforms.contrasts import ContrastsRegistry, ContrastsState
 from formulaic.utils.variables import Variable as FormulaicVariable
 from interface_meta import override
 
 from regsel_formula.design.batch import batches_of, locating
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.layout import Codings, Layout, column_names
+from regsel_formula.design.layout import Codings, Layout, column_names, curve_widths
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
 from regsel_formula.errors import DataError, ModelError
 from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.terms import Powers, Term, raised
+from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable
 from regsel_formula.tables import open_table
 from regsel_formula.tables.model import Table
 
 Levels = Mapping[str, tuple[str, ...]]
+_MOST_CONTRASTS = 200
 _KIND = types.Factor.Kind
 
 
 class _Terms(NamedTuple):
-    """All that decides how formulaic codes a formula. `columns` gives the table's columns behind each variable."""
+    """All that decides how formulaic codes a formula. `columns` gives the table's columns behind each variable.
+
+    `curves` has the width of each spline, and `contrasts` the name of each that is not treatment.
+    """
 
     powers: tuple[Powers, ...]
     intercept: bool
     factors: frozenset[str]
     columns: tuple[tuple[str, tuple[str, ...]], ...]
+    curves: tuple[tuple[str, int], ...]
+    contrasts: tuple[tuple[str, str], ...]
 
 
 def build_layout(
@@ -51,24 +58,39 @@ def build_layout(
     intercept: bool,
     variables: Mapping[str, Variable],
     levels: Levels,
+    state: State,
     codings: Codings | None = None,
 ) -> Layout:
-    """The layout of the ModelSpec of these terms. formulaic chooses their codings, unless they are given."""
+    """The layout of the ModelSpec of these terms. formulaic chooses their codings, unless they are given.
+
+    `state` has the knots of any splines.
+    """
     # However it is coded, a term has at least so many columns.
     _check_width(sum(prod(len(levels[v]) - 1 for v, _ in term.powers if v in levels) for term in terms))
     columns = tuple((name, tuple(variable.columns)) for name, variable in variables.items())
-    key = _Terms(tuple(term.powers for term in terms), intercept, frozenset(levels), columns)
+    curves = tuple((name, max(len(state[name]["knots"]) - 2, 0)) for name, v in variables.items() if v.spline)
+    contrasts = tuple((name, v.contrast) for name, v in variables.items() if v.contrast and name in levels)
+    for name in (name for name, _ in contrasts if len(levels[name]) > _MOST_CONTRASTS):
+        raise DataError(
+            f"{name} has {len(levels[name]):,} levels, and contrast= takes at most {_MOST_CONTRASTS}. "
+            "Remove it, or merge levels with min=."
+        )
+    key = _Terms(
+        tuple(term.powers for term in terms), intercept, frozenset(levels), columns, curves, contrasts
+    )
     if codings is None:
         return _cached_layout(key, tuple(levels.items()))
     spec = _coded_spec(key)
     rows = zip(spec.structure[intercept:], codings, strict=True)
     recoded = [row._replace(scoped_terms=[_scoped(row, dict(each)) for each in own]) for row, own in rows]
-    return Layout(_with_levels(spec.update(structure=[*spec.structure[:intercept], *recoded]), levels))
+    return Layout(
+        _with_levels(spec.update(structure=[*spec.structure[:intercept], *recoded]), levels, dict(contrasts))
+    )
 
 
 @lru_cache(maxsize=32)  # folds, resamples and groups mostly have the same terms and levels
 def _cached_layout(key: _Terms, levels: tuple[tuple[str, tuple[str, ...]], ...]) -> Layout:
-    return Layout(_with_levels(_coded_spec(key), dict(levels)))
+    return Layout(_with_levels(_coded_spec(key), dict(levels), dict(key.contrasts)))
 
 
 @lru_cache(maxsize=16)  # and where their levels differ, the coding does not
@@ -76,7 +98,7 @@ def _coded_spec(key: _Terms) -> ModelSpec:
     columns, factors = dict(key.columns), {}
     for name, power in (part for powers in key.powers for part in powers if part not in factors):
         kind = _KIND.CATEGORICAL if name in key.factors else _KIND.NUMERICAL
-        metadata = {"power": (name, power), "columns": columns[name]}
+        metadata = {"power": (name, power), "columns": columns[name], "width": dict(key.curves).get(name)}
         factors[name, power] = types.Factor(
             raised(name, power), eval_method="lookup", kind=kind, metadata=metadata
         )
@@ -95,9 +117,13 @@ def _scoped(row: EncodedTermStructure, reduced: Mapping[str, bool]) -> ScopedTer
     return ScopedTerm(ScopedFactor(_evaluated(f), reduced.get(f.expr, False)) for f in factors)
 
 
-def _with_levels(spec: ModelSpec, levels: Levels) -> ModelSpec:
-    """With these levels under treatment contrasts, and the column names that follow."""
-    contrasts = {name: ContrastsState(TreatmentContrasts(), texts) for name, texts in levels.items()}
+def _with_levels(spec: ModelSpec, levels: Levels, kinds: Mapping[str, str]) -> ModelSpec:
+    """With these levels under these kinds of contrast, or else treatment; and the column names that follow."""
+    curves, named = (
+        curve_widths(spec),
+        {name: getattr(ContrastsRegistry, kinds.get(name, "treatment")) for name in levels},
+    )
+    contrasts = {name: ContrastsState(named[name](), texts) for name, texts in levels.items()}
     state = {
         name: (_KIND.CATEGORICAL, {"categories": c.levels, "contrasts": c}) for name, c in contrasts.items()
     }
@@ -107,10 +133,13 @@ def _with_levels(spec: ModelSpec, levels: Levels) -> ModelSpec:
         for row in spec.structure
     ]
     widths = (
-        prod(len(levels[v]) - reduced for v, reduced in p if v in levels) for term in parts for p in term if p
+        prod(len(levels[v]) - reduced if v in levels else curves.get(v, 1) for v, reduced in p)
+        for term in parts
+        for p in term
+        if p
     )
     _check_width(sum(widths))
-    names = ([name for product in term for name in column_names(spec, product)] for term in parts)
+    names = ([name for product in term for name in column_names(spec, product, curves)] for term in parts)
     return spec.update(
         structure=[row._replace(columns=own) for row, own in zip(spec.structure, names, strict=True)]
     )
@@ -145,14 +174,14 @@ def design_matrix(encoder: Encoder, table: Table, unseen: str = "error") -> pd.D
     layout, scan, parts = encoder.layout, scan_inputs(table, [encoder]), []
     with locating(scan):
         for batch in (
-            batch.ordered(encoder.orders, unseen) for chunk in scan.chunks() for batch in batches_of(chunk)
+            encoder.new_batch(batch, unseen) for chunk in scan.chunks() for batch in batches_of(chunk)
         ):
             is_blank, values = (
                 checked_gaps(encoder, batch, unseen),
                 encoder.values(batch.evaluator(encoder.state)),
             )
             block = np.empty((len(batch), layout.width), order="F")
-            layout.fill(block, values, encoder.centers)
+            layout.fill(block, values, encoder.centers, encoder.state)
             block[is_blank | layout.lacks_level(values)] = np.nan
             parts.append(pd.DataFrame(block[:, layout.first :], batch.index, layout.names, copy=False))
     return pd.concat(parts) if len(parts) > 1 else parts[0]

@@ -17,7 +17,6 @@ from regsel_formula.design.batch import (
     batches_of,
     locating,
 )
-from regsel_formula.design.evaluate import is_missing
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
@@ -62,6 +61,15 @@ class ModelFrame:
             return replace(self, samplers=(*self.samplers, sampler))
         with locating(self.scan):
             return replace(self, only_batch=sampler(self.only_batch))
+
+    def count_usable(self, formula: ResolvedFormula) -> int:
+        """How many of the table's rows another formula of the same columns could use."""
+
+        def count(chunk: Chunk) -> int:
+            return sum(_usable(formula, batch.ordered(formula.orders))[1].used for batch in batches_of(chunk))
+
+        with locating(self.scan):
+            return self.scan.reduce(count, int.__add__, "counting")
 
     def reduce(self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T], label: str) -> T:
         """One pass: summarize each batch that has rows, and merge in order. There must be such a batch.
@@ -118,9 +126,7 @@ def _usable(formula: ResolvedFormula, batch: Batch) -> Usable:
     for condition in formula.conditions:
         kept &= evaluator.condition(condition.node) == 1
     chosen = int(np.count_nonzero(kept))
-    gaps = {
-        name: gap & kept for name in formula.needed if (gap := is_missing(batch.columns[name])) is not False
-    }
+    gaps = {name: gap & kept for name, gap in batch.gaps(formula.needed, formula.keeps_gaps)}
     for gap in gaps.values():
         kept &= ~gap
     complete = int(np.count_nonzero(kept))

@@ -6,8 +6,8 @@ import numpy as np
 
 from regsel_formula.design.batch import Batch, RowError
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.evaluate import UNSEEN, is_missing
-from regsel_formula.design.formula import columns_of, needed_columns, require_columns
+from regsel_formula.design.evaluate import UNSEEN
+from regsel_formula.design.formula import columns_of, gap_keeping_columns, needed_columns, require_columns
 from regsel_formula.design.request import merged_levels, request_for
 from regsel_formula.errors import suggest
 from regsel_formula.language.variables import Variable
@@ -34,7 +34,9 @@ def scan_inputs(
     if names := columns_of([*others, *inputs], frozenset(table.names)):
         own = {by.column: tuple(groups)} if by and by.column else {}
         levels = merged_levels([own, *(encoder.known_levels for encoder in encoders)])
-        return table.scan(request_for(names, inputs, others, levels))
+        return table.scan(
+            request_for(names, inputs, others, levels, trends=set().union(*(e.dates for e in encoders)))
+        )
     # Even a model of the mean alone must read something, to count the rows.
     return table.scan(Request(table.names[:1], frozenset(table.names[:1])))
 
@@ -42,8 +44,10 @@ def scan_inputs(
 def checked_gaps(encoder: Encoder, batch: Batch, unseen: str) -> Bools:
     """Marks the rows with a missing input. Refuses an infinite value and, with unseen="error", a new level."""
     evaluator, is_blank = batch.evaluator(encoder.state), np.zeros(len(batch), dtype=bool)
-    for name in needed_columns(encoder.inputs, frozenset(batch.columns)):
-        is_blank |= is_missing(batch.columns[name])
+    for _, gap in batch.gaps(
+        needed_columns(encoder.inputs, frozenset(batch.columns)), gap_keeping_columns(encoder.inputs)
+    ):
+        is_blank |= gap
     for name, value in encoder.values(evaluator).items():
         variable = encoder.variables[name]
         if name not in encoder.layout.levels:

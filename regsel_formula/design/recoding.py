@@ -68,16 +68,18 @@ def _name(layout: Layout, part: Product, numeric: Powers, column: int) -> str:
     own = {name: (raised(name, power), False) for name, power in numeric}
     own |= {name: (name, bool(levels.start)) for name, levels in part.dummies}
     in_order = [own[name] for name, _ in layout.terms[part.term].powers if name in own]
-    return column_names(layout.spec, in_order)[column - part.start]
+    return column_names(layout.spec, in_order, layout.curves)[column - part.start]
 
 
 def sum_to_zero(matrix: Floats, layout: Layout) -> Floats:
-    """Rows with the layout's columns, with each treatment dummy less the reference level's."""
+    """Rows with the layout's columns, with each dummy less the reference level's, whatever its contrasts."""
     span, recoded = _Span(layout), np.array(matrix, order="F")
     for part in layout.products:
-        reduced = [name for name, levels in part.dummies if levels.start]
+        if not (reduced := [name for name, levels in part.dummies if levels.start]):
+            continue
         for column, cell in enumerate(part.cells(), part.start):
-            for swapped in (s for count in range(len(reduced)) for s in combinations(reduced, count + 1)):
+            recoded[:, column] = 0
+            for swapped in (s for count in range(len(reduced) + 1) for s in combinations(reduced, count)):
                 other = tuple((name, 0 if name in swapped else level) for name, level in cell)
                 combination = span.combination(part.numeric, other) or {}
                 recoded[:, column] += (-1) ** len(swapped) * (
@@ -105,20 +107,31 @@ def _lower_parts(
             numeric = tuple((name, k) for (name, _), k in pairs if k)
             exponents = tuple((name, power - k) for (name, power), k in pairs if k < power)
             ways = prod(comb(power, k) for (_, power), k in pairs)
+            contrasted = {name for name, levels in part.dummies if levels.start and name in layout.contrasts}
             for column, cell in enumerate(part.cells(), part.start):
-                yield part, column, cell, numeric, ways, exponents
+                yield (
+                    part,
+                    column,
+                    tuple((v, -j if v in contrasted else j) for v, j in cell),
+                    numeric,
+                    ways,
+                    exponents,
+                )
 
 
 class _Span:
-    """The span of a layout's columns: it writes any product of powers and dummies as a combination of them."""
+    """The span of a layout's columns: it writes any product of powers and dummies as a combination of them.
+
+    In a cell, the "level" -j of a factor stands for its jth contrast.
+    """
 
     def __init__(self, layout: Layout) -> None:
-        self._levels = layout.levels
+        self._levels, self._contrasts = layout.levels, layout.contrasts
         self._known: dict[tuple[Powers, Cell], Combination | None] = {}
         # A factor that keeps all its levels also stands in for its own absence: they add up to one.
         self._products: dict[tuple[frozenset[tuple[str, int]], frozenset[str]], Product] = {}
         for part in [Product(-1, (), (), 0)] * layout.intercept + list(layout.products):
-            whole = [name for name, levels in part.dummies if not levels.start]
+            whole = [name for name, levels in part.dummies if not levels.start and name in layout.levels]
             for absent in (s for count in range(len(whole) + 1) for s in combinations(whole, count)):
                 self._products[frozenset(part.numeric), frozenset(dict(part.dummies)).difference(absent)] = (
                     part
@@ -134,25 +147,38 @@ class _Span:
         part = self._products.get((frozenset(numeric), frozenset(cell)))
         if part is None:
             return None
-        omitted = next(
-            (name for name, levels in part.dummies if cell.get(name, levels.start) < levels.start), None
+        found = (
+            (name, self._instead(name, cell[name], levels)) for name, levels in part.dummies if name in cell
         )
-        if omitted is None:
+        lacking, summands = next(((name, own) for name, own in found if own), ("", []))
+        if not summands:
             columns, stride = [part.start], 1
             for name, levels in part.dummies:
-                wanted = [cell[name]] if name in cell else levels
+                wanted = [abs(cell[name])] if name in cell else levels
                 columns = [column + (level - levels.start) * stride for column in columns for level in wanted]
                 stride *= len(levels)
             return dict.fromkeys(columns, 1.0)
-        # The reference level is one less all the others.
-        rest = tuple(item for item in cell.items() if item[0] != omitted)
+        rest = tuple(item for item in cell.items() if item[0] != lacking)
         total: Combination = defaultdict(float)
-        for sign, other in [
-            (1, rest),
-            *((-1, (*rest, (omitted, k))) for k in range(1, len(self._levels[omitted]))),
-        ]:
-            if (combination := self.combination(numeric, other)) is None:
+        for factor, level in summands:
+            if (
+                combination := self.combination(numeric, rest if level is None else (*rest, (lacking, level)))
+            ) is None:
                 return None
             for column, weight in combination.items():
-                total[column] += sign * weight
+                total[column] += factor * weight
         return total
+
+    def _instead(self, name: str, level: int, levels: range) -> list[tuple[float, int | None]]:
+        """A dummy or contrast that is not among `levels`, as a sum of those that are, and of the constant, None."""
+        matrix = self._contrasts.get(name)
+        if matrix is None:  # the reference level is one less all the others
+            return [(1, None), *((-1, other) for other in levels)] if level < levels.start else []
+        if not levels.start:
+            return list(zip(matrix[:, -level - 1], levels, strict=True)) if level < 0 else []
+        if level < 0:
+            return []
+        weights = np.linalg.solve(
+            np.column_stack([np.ones(len(matrix)), matrix]), np.arange(len(matrix)) == level
+        )
+        return list(zip(weights, [None, *(-j for j in levels)], strict=True))

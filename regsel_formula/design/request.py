@@ -18,8 +18,12 @@ def request_for(
     others: Sequence[Variable],
     levels: KnownLevels | None = None,
     from_dot: frozenset[str] = frozenset(),
+    trends: Iterable[str] = (),
 ) -> Request:
-    """`others` are conditions, and the factors that name groups or folds. `levels` is given for a model's new data."""
+    """`others` are conditions, and the factors that name groups or folds. `levels` is given for a model's new data.
+
+    `trends` are the columns that count in days if they hold dates.
+    """
     variables = [*modelled, *others]
     as_terms = {v.column for v in modelled if v.column and not v.as_factor} - set(levels or ())
     as_factor = {v.column for v in variables if v.as_factor and v.column}
@@ -38,7 +42,24 @@ def request_for(
     # Where a column also stands as it is, a stray cell must not turn it into a factor.
     as_factor = (as_factor | set(levels or ())) - as_terms
     known = {**(levels or {}), **texts}
-    return Request(names, frozenset(as_factor), from_dot, frozenset(compared), frozenset(as_terms), known)
+    return Request(
+        names,
+        frozenset(as_factor),
+        from_dot,
+        frozenset(compared),
+        frozenset(as_terms),
+        known,
+        frozenset(trends) - set(levels or ()),
+    )
+
+
+def numeric_columns(variables: Iterable[Variable]) -> set[str]:
+    """Those that the variables may use as numbers: not only in C(), or as one whole side of a comparison."""
+    found = set()
+    for variable in (variable for variable in variables if not (variable.as_factor and variable.column)):
+        sides = {part for node in comparisons_in([variable]) for part in node.parts}
+        found |= {node.word for node in variable.node.walk() if node.kind == "name" and node not in sides}
+    return found
 
 
 def merged_levels(parts: Iterable[KnownLevels]) -> KnownLevels:

@@ -1,7 +1,7 @@
 """The schema: a summary of every variable, from the first pass over the rows, and what transforms learn."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from math import isfinite
@@ -13,6 +13,7 @@ from regsel_formula.design.batch import Batch, BatchKey, RowCounts
 from regsel_formula.design.cells import CrossTables, coded, cross_tabulate, is_discrete, merge_tables
 from regsel_formula.design.evaluate import Evaluator, Orders, check_level_count
 from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.levels import learn_merging, merging_key
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.request import comparisons_in
 from regsel_formula.design.response import is_zero_or_one
@@ -33,7 +34,8 @@ class Schema:
     Attributes:
         state: What the transforms had learned when the variables were evaluated.
         sizes: How many distinct rows each batch has.
-        arguments: The summary of what each learning transform is applied to, by the text of its call.
+        arguments: The summary of what each learning transform is applied to, by the text of its call;
+            and of each factor whose levels may merge, as they were before.
         classes: The levels of a response that is categorical.
         is_binary: Whether every response is 0 or 1.
     """
@@ -97,20 +99,27 @@ def _merge_each(first: Mapping[str, Summary], second: Mapping[str, Summary]) -> 
 def learn_schema(frame: ModelFrame, is_part: bool = False, known: Schema | None = None) -> Schema:
     """The schema of these rows, with the state that the transforms learn from these rows alone.
 
-    That takes one pass, and one more for each depth at which such transforms nest. `known`, a schema of the
+    That takes one pass, and one more for each depth at which such transforms nest, or if levels merge.
+    `known`, a schema of the
     same rows, spares them all if its state is the one that they would learn.
     """
     formula = frame.formula
 
     def learned(schema: Schema) -> State:
-        learners = ((call, TRANSFORMS[formula.learning_calls[call].word].learn) for call in schema.arguments)
-        return {call: learn(call, schema.arguments[call], is_part) for call, learn in learners if learn}
+        calls = (call for call in schema.arguments if call in formula.learning_calls)
+        learners = ((call, TRANSFORMS[formula.learning_calls[call].word].learn) for call in calls)
+        state = {call: learn(call, schema.arguments[call], is_part) for call, learn in learners if learn}
+        for variable in formula.variables.values():
+            counts = schema.arguments.get(key := merging_key(variable.name)) if variable.least else None
+            if isinstance(counts, FactorSummary) and (merging := learn_merging(variable, counts)):
+                state[key] = merging
+        return state
 
     if known and learned(known) == known.state:
         return known
     schema = summarize_frame(frame, {})
-    while schema.n and len(schema.state) < len(formula.learning_calls):
-        schema = summarize_frame(frame, learned(schema))
+    while schema.n and (state := learned(schema)) != schema.state:
+        schema = summarize_frame(frame, state)
     if not schema.n:
         raise no_rows(schema.counts, formula.response)
     return schema
@@ -137,6 +146,15 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
         for name, variable in formula.summarized.items():
             column = _summarized_value(formula, variable, evaluator)
             summaries[name] = summary = _summarize(variable, column, batch)
+            if isinstance(summary, NumericSummary) and isinstance(
+                batch.columns.get(variable.column or ""), Dates
+            ):
+                summaries[name] = replace(summary, is_date=True)
+            if variable.least and isinstance(summary, FactorSummary):
+                is_merged = merging_key(name) in state
+                arguments[merging_key(name)] = (
+                    _summarize(variable, evaluator.unmerged(variable), batch) if is_merged else summary
+                )
             # No bootstrap sample is asked for means or predictions, which are what the tables are for.
             is_factor = is_discrete(summary) and (variable.column or isinstance(column, Labels))
             if is_factor and batch.copies is None and formula.crossed:
@@ -163,7 +181,7 @@ def declared_orders(columns: Mapping[str, Column | Dates], names: Iterable[str])
 def _summarized_value(formula: ResolvedFormula, variable: Variable, evaluator: Evaluator) -> Column:
     """Where terms only compare a column of many dates, one date stands for all that compare alike."""
     dates = evaluator.columns.get(variable.column or "")
-    if not isinstance(dates, Dates) or any(v.column == variable.column for v in formula.variables.values()):
+    if not isinstance(dates, Dates) or variable.as_factor or variable.column in formula.request.trends:
         return evaluator.value(variable)
     if len(pd.unique(dates.local)) <= _MOST_DATES:
         return dates.labels()

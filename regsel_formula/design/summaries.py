@@ -10,7 +10,7 @@ import numpy as np
 
 from regsel_formula.language.limits import MOST_POWER
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.tables.model import Labels, Level, level_text
+from regsel_formula.tables.model import Dates, Labels, Level, level_text, time_text
 
 _ENOUGH_VALUES = MOST_POWER + 1
 # A number with no more values than this is shown at each of them.
@@ -25,6 +25,7 @@ class NumericSummary:
         squares: The sum of squares about the mean.
         low, high: NaN in a loaded model.
         values: The distinct values, or None if there are more than any power could need.
+        is_date: Whether they are dates, in days since 1970.
     """
 
     n: int
@@ -33,6 +34,7 @@ class NumericSummary:
     low: float
     high: float
     values: frozenset[float] | None
+    is_date: bool = False
 
     @classmethod
     def of(cls, column: Floats, low: float, high: float) -> "NumericSummary":
@@ -51,7 +53,12 @@ class NumericSummary:
             min(self.low, other.low),
             max(self.high, other.high),
             values if values and len(values) < _ENOUGH_VALUES else None,
+            self.is_date,
         )
+
+    def shown(self, value: float) -> str:
+        """One of its values, for a remark."""
+        return date_text(value) if self.is_date else f"{value:.5g}"
 
     @property
     def sd(self) -> float:
@@ -90,6 +97,10 @@ class NumericSummary:
     def levels(self) -> Sequence[float] | None:
         """The two values of a number that has just two, and so can count as a factor."""
         return sorted(self.values) if self.values and len(self.values) == 2 else None
+
+
+def date_text(days: float) -> str:
+    return time_text(Dates.of_days(np.array([days])).local[0].astype("M8[s]"))
 
 
 def _distinct_values(column: Floats, low: float, high: float) -> frozenset[float] | None:

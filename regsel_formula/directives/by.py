@@ -159,7 +159,11 @@ def _comparison(
     notes = [f"{counted(unplaced, 'row')} with no value of {by} are in no group."] if unplaced else []
     if common.state:
         centers = listed(f"{name} = {center:.6g}" for name, center in common.centers.items())
-        shared = f"the centers of all the rows ({centers})" if centers else "the scales of all the rows"
+        shared = (
+            f"the centers of all the rows ({centers})"
+            if centers
+            else "the scales, knots and levels of all the rows"
+        )
         notes.append(f"Here all the groups have {shared}. Each group's own model has its own.")
     return ResultTable("comparison", f"Groups of {by}", columns, notes, warnings, {"shown": 50})
 

@@ -1,19 +1,23 @@
 """From the last Study to an Analysis: the final formula, the criteria, and what the user should know."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from unicodedata import normalize
 
 import numpy as np
 
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.levels import NO_RULES
 from regsel_formula.design.summaries import NumericSummary
+from regsel_formula.directives import form_notes
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.family import write_family
 from regsel_formula.directives.study import Study
-from regsel_formula.errors import counted, listed
+from regsel_formula.errors import DataError, counted, listed
 from regsel_formula.language.terms import write_terms
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import CRITERIA
@@ -33,8 +37,13 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
         estimate=estimate,
         criteria=_criteria(study.fit),
         tables=tables,
-        design_notes=[*_left_out(design), *_uncentered(design), *_row_counters(design)],
-        notes=list(_notes(study, tables)),
+        design_notes=[
+            *_left_out(design),
+            *_uncentered(design),
+            *_row_counters(design),
+            *form_notes.design_notes(design),
+        ],
+        notes=[*form_notes.model_notes(estimate), *_notes(study, tables), *_rows_to_gain(study)],
         warnings=[
             *_gap_warnings(design),
             *_level_warnings(design.encoder),
@@ -42,7 +51,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
             *_fit_warnings(study.fit),
         ],
         residuals=residuals,
-        full=study.fitter.full[0],
+        full=study.fitter.full_beside(study.fit),
         likelihood=study.fit.likelihood,
     )
 
@@ -68,12 +77,14 @@ def _write_formula(estimate: Estimate, design: Design) -> str:
     encoder, layout = estimate.encoder, estimate.layout
     summands = write_terms(layout.terms, encoder.variables) + [f"offset({o.text})" for o in encoder.offsets]
     right = " + ".join(summands if layout.intercept else ["0", *summands]) or "1"
-    parts = [f"{encoder.response.text} ~ {right}"]
+    parts = [f"{encoder.response_text} ~ {right}"]
     classes = design.schema.classes  # two of them would be binomial unasked
     if not estimate.family.is_normal or (classes and len(classes.counts) == 2):
         parts.append(write_family(estimate.family, encoder))
     if centers := list(_center_arguments(encoder, design)):
         parts.append(f"center({', '.join(centers)})")
+    if encoder.level_rules != NO_RULES:
+        parts.append(encoder.level_rules.text)
     if encoder.weight:
         parts.append(f"weights({encoder.weight.text})")
     parts += [f"where({condition.text})" for condition in design.frame.formula.conditions]
@@ -133,6 +144,22 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         has_refit = any(table.kind == "refit" for table in tables)
         cure = "Those of the refit do." if has_refit else cure
         yield f"These p-values do not allow for the search, so they are too small. {cure}"
+
+
+def _rows_to_gain(study: Study) -> Iterator[str]:
+    design, layout, n = study.design, study.fit.estimate.layout, study.design.schema.n
+    formula, missing_in = design.frame.formula, design.schema.counts.missing_in
+    if not (study.selections and missing_in):
+        return
+    smaller = replace(formula, variables={name: formula.variables[name] for name in layout.variables})
+    with contextlib.suppress(DataError):  # a row that comes back may have a fault of its own
+        if (rejected := [name for name in missing_in if name not in smaller.needed]) and (
+            usable := design.frame.count_usable(smaller)
+        ) > n:
+            yield (
+                f"The chosen formula could use {usable:,} rows, not only these {n:,}: the others have gaps only in "
+                f"rejected candidates ({listed(rejected, 5)}). To use them, fit that formula by itself."
+            )
 
 
 def _fit_warnings(fit: Fit) -> Iterator[str]:

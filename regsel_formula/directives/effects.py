@@ -67,6 +67,19 @@ def _describe(study: Study, directive: Directive) -> list[ResultTable]:
     return [ResultTable(directive.name, *found)]
 
 
+AVERAGING = (
+    Option(
+        "weights",
+        one_of("There are no weights", WEIGHTS),
+        "How other factors are averaged: proportional to their rows, or equal.",
+        WEIGHTS[0],
+    ),
+    Option(
+        "scale",
+        one_of("There is no scale", SCALES),
+        "response: a probability, a rate, or after log(y) y itself. link: the linear predictor.",
+    ),
+)
 _WITHIN = (
     Option(
         "by",
@@ -78,17 +91,7 @@ _WITHIN = (
         _read_at,
         "Values for the numeric column, at=[20, 30], or for several: at=[BMI=[20, 30], age=50].",
     ),
-    Option(
-        "weights",
-        one_of("There are no weights", WEIGHTS),
-        "How other factors are averaged: proportional to their rows, or equal.",
-        WEIGHTS[0],
-    ),
-    Option(
-        "scale",
-        one_of("There is no scale", SCALES),
-        "In a generalized model: response or link. Default: response for means, and otherwise link.",
-    ),
+    *AVERAGING,
 )
 MEANS = Procedure(
     name="means",

@@ -8,7 +8,7 @@ from regsel_formula.directives.study import Procedure
 from regsel_formula.language.options import Directive, Option, Signature, one_of, switch, whole
 from regsel_formula.language.plan import Plan
 from regsel_formula.language.syntax import Node
-from regsel_formula.language.variables import Variable, read_constant, read_row_value
+from regsel_formula.language.variables import Variable, estimates_power, read_constant, read_row_value
 from regsel_formula.models.families import BINOMIAL, FAMILIES, GAUSSIAN
 from regsel_formula.models.family import Family
 from regsel_formula.models.links import LINKS
@@ -33,6 +33,9 @@ def family_of(plan: Plan, coding: ResponseCoding) -> Family:
 
 
 def check_directives(plan: Plan, family: Family) -> None:
+    if plan.response and estimates_power(plan.response.node) and not family.is_normal:
+        cause = f"boxcox looks for normal errors, which family({family.name}) does not have."
+        raise plan.response.node.error(cause, "Keep one of the two.")
     for directive in plan.directives:
         if isinstance(directive.signature, Procedure):
             directive.signature.check_family(directive, family)

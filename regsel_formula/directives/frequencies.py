@@ -34,8 +34,13 @@ class SelectionFrequencies:
     def add(self, study: Study) -> Self:
         self.models[tuple(study.fit.names)] += 1
         own, whole = study.design.encoder.layout.levels, self.whole.encoder.layout.levels
-        self.thin_factors.update(name for name in whole if own.get(name) != whole[name])
-        self.lost_level += own != whole
+        # A level that merges in a resample is not lost, and nor is one that is no longer the reference.
+        variables = self.whole.encoder.variables
+        thin = [
+            name for name in whole if not variables[name].least and len(own.get(name, ())) < len(whole[name])
+        ]
+        self.thin_factors.update(thin)
+        self.lost_level += bool(thin)
         self.unproven += not study.proven
         return self
 

@@ -14,6 +14,7 @@ from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import counted, listed
 from regsel_formula.inference.refit import comparable_table, lacking_levels, refit
+from regsel_formula.language.variables import estimates_power
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.resampling.held_out import HeldOutErrors
 
@@ -30,10 +31,27 @@ def error_tables(
         notes.append(
             f"For {rows}, the training rows lack a level or a cell. There that term gives its average."
         )
-    if family.is_normal:
+    own, unit = (errors.own_squares / errors.n).tolist(), trained.encoder.inverse.name
+    if trained.smearing:
+        facts |= dict(zip(("mspr_response", "mspr_full_response", "mspr_null_response"), own, strict=True))
+        if np.inf in own:
+            notes.append(
+                "An error is infinite, as a negative power takes some held-out rows past its pole. "
+                "The logarithm has none."
+            )
+    if trained.smearing and estimates_power(trained.encoder.response.node):
         columns: Columns = {
+            "model": ["this model", "full model", "mean alone"],
+            f"MSPR of {unit}": squares,
+            f"root, in units of {unit}": np.sqrt(own),
+            "rows": [errors.n] * 3,
+        }
+        notes.append(f"Each training part has its own power, so the errors are of {unit} itself.")
+    elif family.is_normal:
+        columns = {
             "error": ["MSE, training rows", "MSPR, this model", "MSPR, full model", "MSPR, mean alone"],
             "value": [trained.covariance.dispersion / trained.mean_weight, *squares],
+            **({f"root, in units of {unit}": np.sqrt([np.nan, *own])} if trained.smearing else {}),
             "rows": [trained.n, *[errors.n] * 3],
         }
         if not isclose(trained.mean_weight, 1):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from regsel_formula.design.batch import RowCounts
+from regsel_formula.design.batch import Batch, RowCounts
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula, absent_columns, require_columns
 from regsel_formula.design.model_frame import ModelFrame
@@ -79,7 +79,10 @@ def _model_frame(
         known=frozenset(table.names),
         levels={**encoder.known_levels, **dict.fromkeys([column] if classes and column else (), classes)},
         coding=encoder.coding,
+        dates=encoder.dates,
         orders=encoder.orders,
     )
     frame = ModelFrame.of(table.scan(formula.request), formula)
+    if encoder.dates:
+        frame.reduce_all(partial(Batch.check_dates, names=encoder.dates), lambda a, b: None, "reading")
     return frame, summarize_frame(frame, encoder.state).counts

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 from regsel_formula.design.design import FEWER_COLUMNS, check_markers, check_memory, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.directives import by, effects, select, stability, tests, validate
-from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
+from regsel_formula.directives import by, effects, optimum, select, stability, tests, validate
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.family import (
     FAMILY,
@@ -16,6 +16,7 @@ from regsel_formula.directives.family import (
     family_of,
     response_coding,
 )
+from regsel_formula.directives.form_notes import boxcox_tables
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import DataError, FormulaError
 from regsel_formula.language.options import Option, Signature, one_of
@@ -49,6 +50,7 @@ DIRECTIVES: dict[str, Signature] = {
         effects.MEANS,
         effects.SLOPES,
         effects.DIFFERENCES,
+        optimum.OPTIMUM,
         validate.VALIDATE,
         stability.STABILITY,
     ]
@@ -97,7 +99,7 @@ def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, F
     robust = next((directive["kind"] for directive in plan.named("robust")), None)
     with threads_for(design.schema.n, design.encoder.layout.width):
         study = Study.start(plan.text, family.fitter(design, family, robust))
-        tables: list[ResultTable] = []
+        tables = list(boxcox_tables(design))
         for directive in plan.directives:
             if not isinstance(procedure := directive.signature, Procedure):
                 continue

@@ -88,7 +88,7 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
 
 
 def _errors_of(trained: Study) -> Callable[[Batch], HeldOutErrors]:
-    return partial(held_out_errors, trained.fit.point, trained.fitter.full[0])
+    return partial(held_out_errors, trained.fit.point, trained.fitter.full_beside(trained.fit))
 
 
 def _in_part(

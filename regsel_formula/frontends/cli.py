@@ -175,7 +175,10 @@ def fit(
 @click.option(
     "--scale",
     type=click.Choice(["response", "link"]),
-    help="For a generalized model: probabilities or rates (the default), or the linear predictor.",
+    help=(
+        "response: probabilities, rates, or after log(y) y itself. link: the linear predictor. "
+        "Default: the left side's."
+    ),
 )
 @click.option(
     "-o", "--output", metavar="CSV", help="Write this file, whole or not at all, instead of printing."
@@ -216,6 +219,10 @@ def predict(
     )
     with nullcontext(sys.stdout) if output is None else replacing(output) as stream:
         write_numbers(stream, parts)
+    if scale is None and (left_side := result._scale(None)):
+        click.echo(
+            f"These predictions are of {left_side}. For its own units, add --scale response.", err=True
+        )
 
 
 @main.command()

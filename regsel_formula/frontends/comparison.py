@@ -37,7 +37,7 @@ class Entry:
         """`data` is the record of its files."""
         if isinstance(outcome, GroupedAnalysis):
             return cls(f"one for each of {counted(len(outcome.groups), 'group')} of {outcome.by.name}")
-        response, n = outcome.estimate.encoder.response.text, outcome.estimate.n
+        response, n = outcome.estimate.encoder.response_text, outcome.estimate.n
         assert outcome.residuals
         rows = outcome.residuals.reduce(_hash_rows, add, "rows") if outcome.counts.losses else None
         content = [file["sha256"] for file in data["files"]], data["options"]

@@ -11,7 +11,9 @@ from regsel_formula import api
 from regsel_formula.errors import DataError, require
 from regsel_formula.language.plan import Plan
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.families import FAMILIES
+from regsel_formula.result import GroupResults
 
 require("sklearn", "sklearn", "A scikit-learn estimator")
 
@@ -61,12 +63,21 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             backend = table.implementation
             table = table.with_columns(narwhals.new_series(n, v, backend=backend) for n, v in added.items())
         self.result_ = api.fit(text.rstrip(), narwhals.to_native(table, pass_through=True))
+        for estimate in self._estimates():
+            estimate.check_scale("response")
         return self
 
-    def _predict(self, X: Any, scale: str | None = None) -> Floats:
+    def _estimates(self) -> list[Estimate]:
+        results = self.result_.values() if isinstance(self.result_, GroupResults) else [self.result_]
+        return [result._outcome.estimate for result in results]
+
+    def _predict(self, X: Any) -> Floats:
+        """In y's own units. New rows have no sample weight, so they get a typical one."""
         validation.check_is_fitted(self, "result_")
         table = narwhals.to_native(self._table(X, reset=False), pass_through=True)
-        return np.array(self.result_.predict(table, unseen=self.unseen, scale=scale))
+        smearing = self._estimates()[0].smearing
+        weight = smearing.typical_weight if smearing else None
+        return np.array(self.result_.predict(table, unseen=self.unseen, scale="response", weight=weight))
 
     def _table(self, X: Any, reset: bool) -> Any:
         """A pandas or narwhals table. Another library's is not converted, which would change its categories."""
@@ -165,12 +176,13 @@ class RegselClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc
 
 
 def _response(plan: Plan) -> str | None:
-    if plan.response and not plan.response.column:
+    """The name on the left side, which stands for y."""
+    if plan.response and len(plan.response.columns) > 1:
         raise plan.response.node.error(
-            "scikit-learn scores predictions against y as it is, so the left side cannot transform it.",
-            "Leave it out, and use TransformedTargetRegressor.",
+            "scikit-learn scores predictions against y, so the left side can use no other column.",
+            "Work it out beforehand, and pass that as y.",
         )
-    return plan.response.column if plan.response else None
+    return plan.response.columns[0] if plan.response else None
 
 
 def _unused(name: str, taken: Container[str]) -> str:

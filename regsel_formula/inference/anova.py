@@ -55,10 +55,8 @@ def _adjusted(tester: Tester, type: int) -> list[FTest]:
         estimate.reported,
         estimate.layout.coef_columns,
     )
-    numbers = {name: encoder.summaries[name].levels for name in layout.variables if name not in layout.levels}
-    binary = {
-        name: values for name, values in numbers.items() if values and type == 3 and name in layout.shiftable
-    }
+    numbers = {name: encoder.summaries[name].levels for name in layout.shiftable}
+    binary = {name: values for name, values in numbers.items() if values and type == 3}
     midpoints = {name: float(np.array(values).mean()) for name, values in binary.items()}
     if midpoints or any(product.dummies for product in layout.products):
         r = recenter(

@@ -13,14 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regsel_formula.design.recoding import recenter
-from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
+from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary, date_text
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
+from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, positions
 from regsel_formula.models.estimate import SCALES, Estimate
+from regsel_formula.models.links import IDENTITY
 from regsel_formula.models.margins import Points, average_rows, average_where_estimable
 from regsel_formula.models.residuals import Percentiles
 from regsel_formula.quoting import backticked
-from regsel_formula.tables.model import Labels, Level, level_text, plain_level
+from regsel_formula.tables.dates import ISO_DATE, parse_dates
+from regsel_formula.tables.model import Labels, Level, level_text, plain_level, time_text
 
 # Values for some columns, or for the one numeric column in question.
 At = Mapping[str, Any] | Sequence[Any] | None
@@ -47,7 +50,7 @@ class MarginalEffects:
     Attributes:
         percentiles: Of its numeric columns, from which their default values are taken.
         weights: How other factors are averaged: by their shares of the rows, which is the default, or equally.
-        scale: For a generalized model. Means are by default on that of the response, and the others on the link's.
+        scale: "response" or "link". By default means are of the left side, and the others of the linear predictor.
     """
 
     estimate: Estimate
@@ -69,11 +72,8 @@ class MarginalEffects:
 
     def means(self, columns: Sequence[str], at: At = None) -> EffectsTable:
         axes = self._axes(columns, at)
-        link, title = (
-            self.estimate.link_to(self.scale or "response"),
-            f"Means by {', '.join(axes)}" if axes else "Mean",
-        )
-        table = self._table(title, axes, axes, self._rows(axes), link is not self.estimate.family.link)
+        link, title = self.estimate.link_to(self.scale), f"Means by {', '.join(axes)}" if axes else "Mean"
+        table = self._table(title, axes, axes, self._rows(axes), self.scale)
         found, eta = table.columns, table.columns["estimate"]
         with np.errstate(invalid="ignore"):
             found["lower"], found["upper"] = link.interval(eta, found["upper"] - eta)
@@ -81,6 +81,20 @@ class MarginalEffects:
             for name in ("se", "lower", "upper"):
                 found[name][np.isnan(found["estimate"])] = np.nan
         return table
+
+    def mean_values(self, axes: Axes) -> Floats:
+        """The estimates alone, on a grid."""
+        return np.asarray(self.estimate.link_to(self.scale).mean(self._linear(self._rows(axes))))
+
+    def linear_at(self, columns: Mapping[str, Floats]) -> Floats:
+        """The linear predictor at some points, with the other columns as in `means`."""
+        first = self._points({column: [0.0] for column in columns})
+        points = first.take(np.zeros(len(next(iter(columns.values()))), np.intp))
+        return self._linear(self._average(replace(points, columns={**points.columns, **columns}), columns))
+
+    def value_of(self, variable: Variable, columns: Mapping[str, float]) -> float:
+        point = Points(1, {column: np.array([value]) for column, value in columns.items()})
+        return float(point.evaluator(self.estimate.encoder).numbers(variable.node)[0])
 
     def slopes(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
         """The derivative is taken by a complex step, which loses no digits."""
@@ -95,11 +109,13 @@ class MarginalEffects:
         title = f"Slopes of {column}" + (f" by {', '.join(axes)}" if axes else "")
         if not self._by_delta_method:
             return self._table(title, axes, [column, *axes], rows)
-        link, at_rows = self.estimate.family.link, self._rows(axes)
+        link, at_rows = self.estimate.link_to(self.scale), self._rows(axes)
         eta, slope = self._linear(at_rows), self._linear(rows)
         with np.errstate(invalid="ignore"):
             gradient = link.derivative(eta)[:, None] * (rows + (link.bend(eta) * slope)[:, None] * at_rows)
-            return self._table(title, axes, [column, *axes], gradient, False, link.derivative(eta) * slope)
+            return self._table(
+                title, axes, [column, *axes], gradient, "response", link.derivative(eta) * slope
+            )
 
     def differences(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
         if column in by:
@@ -117,16 +133,16 @@ class MarginalEffects:
         title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
         if not self._by_delta_method:
             return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
-        link, rows = self.estimate.family.link, self._rows(axes)
+        link, rows = self.estimate.link_to(self.scale), self._rows(axes)
         eta, each = self._linear(rows), len(rows) // len(axes[column])
         later = np.arange(each, len(rows))
         means, gradients = link.inverse(eta), np.nan_to_num(link.derivative(eta))[:, None] * rows
         gaps = gradients[later] - gradients[later % each], means[later] - means[later % each]
-        return self._table(title, axes | {column: others}, axes, gaps[0], False, gaps[1])
+        return self._table(title, axes | {column: others}, axes, gaps[0], "response", gaps[1])
 
     @property
     def _by_delta_method(self) -> bool:
-        return self.scale == "response" and not self.estimate.family.is_normal
+        return self.scale == "response" and self.estimate.link_to(self.scale) is not IDENTITY
 
     def _linear(self, rows: Floats) -> Floats:
         """The value of each row [1 X offset], or NaN where it cannot be estimated."""
@@ -174,7 +190,12 @@ class MarginalEffects:
         if summary.few_values:
             return summary.few_values
         if percentiles := self.percentiles(column):
-            return sorted(set(percentiles[1:-1]))
+            return sorted(
+                {
+                    float(round(value)) if summary.is_date and summary.sd > 9 else value
+                    for value in percentiles[1:-1]
+                }
+            )
         return sorted(set(np.clip(summary.mean + summary.sd * np.array([-1, 0, 1]), *summary.span).tolist()))
 
     @property
@@ -189,7 +210,10 @@ class MarginalEffects:
 
     def _rows(self, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
         """Rows [1 X offset], one for each point of the grid."""
-        points, over = replace(self._points(axes), nudge=nudge), self._averaged(axes)
+        return self._average(replace(self._points(axes), nudge=nudge), axes)
+
+    def _average(self, points: Points, given: Iterable[str]) -> Floats:
+        over = self._averaged(given)
         if self._is_equal:
             return average_rows(self.estimate.encoder, points, over, equal=True)
         return average_where_estimable(replace(self.estimate.point, is_strict=True), points, over)
@@ -234,7 +258,7 @@ class MarginalEffects:
         shown: Axes,
         asked: Iterable[str],
         rows: Floats,
-        on_link_scale: bool = True,
+        scale: str | None = "link",
         values: Floats | None = None,
     ) -> EffectsTable:
         """Of the combinations of coefficients in `rows`; or of other `values`, of which those are the gradients."""
@@ -244,7 +268,7 @@ class MarginalEffects:
         points = list(product(*shown.values()))
         table: dict[str, Any] = {
             backticked(c) if c in (*_OWN_LABELS, estimate.covariance.statistic) else c: [
-                plain_level(p[i]) for p in points
+                self._shown(c, p[i]) for p in points
             ]
             for i, c in enumerate(shown)
         }
@@ -252,13 +276,11 @@ class MarginalEffects:
         if not is_linear:  # a mean at the end of its range has no gradient, and so no limits
             has_limits = table["se"] > 0
             table |= {name: np.where(has_limits, table[name], np.nan) for name in ("se", "lower", "upper")}
-        family, name = estimate.family, encoder.response.name
+        name = estimate.subject(scale)
         if not is_linear:
             return EffectsTable(
                 f"{title}, of {name}", table, [*self._notes(shown, asked), "Limits are by the delta method."]
             )
-        if on_link_scale and not family.is_normal:
-            name += f", on the {family.link.name} scale"
         multipliers = recenter(rows, encoder.layout, encoder.working_centers, encoder.centers)
         multipliers[np.abs(multipliers) <= 1e-12 * np.abs(rows)] = 0
         table["combination"] = [
@@ -267,13 +289,17 @@ class MarginalEffects:
         ]
         return EffectsTable(f"{title}, of {name}", table, list(self._notes(shown, asked)))
 
+    def _shown(self, column: str, value: Any) -> Level:
+        return date_text(value) if column in self.estimate.encoder.dates else plain_level(value)
+
     def _notes(self, axes: Axes, asked: Iterable[str]) -> Iterator[str]:
         if absent := [column for column in asked if column not in self._others(())]:
             yield f"The model does not use {listed(absent)}."
         for column, values in axes.items():
             s = self.summary(column)
             if isinstance(s, NumericSummary) and (min(values) < s.low or max(values) > s.high):  # type: ignore[operator]
-                yield f"Some values of {column} lie outside the data, {s.low:.5g} to {s.high:.5g}. at= chooses others."
+                span = f"{s.shown(s.low)} to {s.shown(s.high)}"
+                yield f"Some values of {column} lie outside the data, {span}. at= chooses others."
         others = self._others(axes)
         cuts = self._cuts(others)
         if averaged := [*(column for column, summary in others.items() if summary.levels), *cuts]:
@@ -285,7 +311,9 @@ class MarginalEffects:
             yield f"Averaged over the levels of {listed(averaged)}, {how}{lacking}."
         others = {c: s for c, s in others.items() if not any(c in columns for columns in cuts.values())}
         if held := [
-            f"{c} = {s.mean:.5g}" for c, s in others.items() if isinstance(s, NumericSummary) and not s.levels
+            f"{c} = {s.shown(s.mean)}"
+            for c, s in others.items()
+            if isinstance(s, NumericSummary) and not s.levels
         ]:
             yield f"At the mean{'s' * (len(held) > 1)} {listed(held)}."
 
@@ -320,6 +348,16 @@ def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:
             if text not in levels:
                 raise ModelError(f'{column} has no level "{text}". {suggest(text, levels, "levels")}')
         return [levels[level_text(value)] for value in values]
+    if summary.is_date:
+        texts = [None if isinstance(value, Real) else time_text(value) for value in values]
+        if wrong := [text for text in texts if text is not None and not ISO_DATE.fullmatch(text)]:
+            raise ModelError(
+                f'{column} holds dates, so at= needs such as "2023-03-14" for it, not "{wrong[0]}".'
+            )
+        days = parse_dates([text or "" for text in texts], ["ymd"])["ymd"].days()
+        values = [
+            value if text is None else day for value, text, day in zip(values, texts, days, strict=True)
+        ]
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
         raise ModelError(f"{column} is numeric, so at= needs finite numbers for it, not {listed(values)}.")
     return [float(value) for value in values]

@@ -25,15 +25,21 @@ def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, flo
 def _recoded(fit: Fit, common: Encoder) -> Estimate:
     estimate, design = fit.estimate, fit.fitter.design
     own, layout = estimate.encoder, estimate.layout
-    references = {name: common.layout.levels[name][0] for name in layout.variables if name in layout.levels}
-    if all(layout.levels[name][0] == reference for name, reference in references.items()):
+    factors = [name for name in layout.variables if name in layout.levels]
+    # Other contrasts than treatment depend on all the levels.
+    references = {
+        name: common.layout.levels[name][: None if name in layout.contrasts else 1] for name in factors
+    }
+    if all(layout.levels[name][: len(first)] == first for name, first in references.items()):
         moved = {name for name in layout.variables if own.centers.get(name) != common.centers.get(name)}
-        is_scaled_alike = all(own.state[call] == common.state[call] for call in design.schema.state)
+        is_scaled_alike = own.learned == common.learned
         if is_scaled_alike and not moved:
             return estimate
         if is_scaled_alike and layout.can_shift(moved):
             return replace(estimate, encoder=replace(own, state=common.state))
     # A reference level that the group lacks has a place and no rows, so what depends on it is not estimable.
-    levels = {name: tuple(dict.fromkeys([first, *layout.levels[name]])) for name, first in references.items()}
+    # Rare levels merge as they do in the whole.
+    others = {name: (common.layout if own.variables[name].least else layout).levels[name] for name in factors}
+    levels = {name: tuple(dict.fromkeys([*first, *others[name]])) for name, first in references.items()}
     fitter = fit.fitter.on(replace(design, encoder=common).recoded(layout.terms, levels))
     return fitter.fit(fitter.all_terms).estimate

@@ -56,7 +56,9 @@ def comparable_table(trained: Estimate, held_out: Fit) -> tuple[dict[str, Floats
     meanings = np.zeros((len(first.kept), len(second.kept)))
     columns = [place[name] for name in trained.layout.names]
     meanings[:, columns] = np.eye(len(first.kept)) if first.kept.all() else first.inverse @ first.r
-    is_estimable = second.null_space.estimable(meanings)
+    # With a new level, other contrasts than treatment mean something else.
+    is_alike = all(trained.layout.levels[v] == estimate.layout.levels[v] for v in estimate.layout.contrasts)
+    is_estimable = second.null_space.estimable(meanings) & is_alike
     values = np.where(is_estimable & first.kept, meanings @ second.coef, np.nan)
     coordinates = meanings @ second.inverse
     return estimate.covariance.table(estimate.limits(coordinates, values), coordinates), is_estimable

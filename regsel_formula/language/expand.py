@@ -8,12 +8,13 @@ from math import comb
 
 from regsel_formula.errors import FormulaError
 from regsel_formula.language.limits import MOST_COLUMNS, MOST_POWER, MOST_VARIABLES
+from regsel_formula.language.splines import read_spline
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.terms import INTERCEPT, Term
 from regsel_formula.language.variables import Variable, column_variable, read_constant, read_variable
 
 # An ordered set of terms. The value says that only poly or quad asked for the term, which lets the data
-# strike it out: they give no power to a categorical variable.
+# strike it out: they give no power to a categorical variable. The same goes for the curves of ns(., 4).
 Terms = dict[Term, bool]
 
 # Those struck out never become columns, so poly and quad may count somewhat past the limit here.
@@ -101,6 +102,8 @@ class _Expander:
             return self._constant(node)
         if node.kind == "call" and node.word in ("poly", "quad"):
             return self._polynomial(node)
+        if node.kind == "call" and node.word == "ns":
+            return self._spline(node, single)
         if node.kind == "call" and node.word == "offset":
             return self._offset(node, on_top)
         if node.kind in ("chain", "prefix"):
@@ -209,6 +212,12 @@ class _Expander:
                     f"This multiplies two powers of {name}, which is ambiguous.",
                     f"Write {x}^{power + powers[name]} for the higher power, or quad({x}, z) for all products.",
                 )
+        for curve in [self.variables[name] for name in powers if self.variables[name].spline]:
+            # As a:a is a, so x crossed with its own spline is that spline.
+            if powers.pop(curve.base.name, 1) > 1:
+                raise node.error(
+                    f"This multiplies {curve.name} by a power of {curve.base.name}.", "Keep one of the two."
+                )
         if len(powers) > MOST_VARIABLES:
             raise _too_many_variables(node)
         return Term(powers.items())
@@ -221,6 +230,8 @@ class _Expander:
     def _power(self, node: Node, single: bool) -> Terms:
         base, power = node.parts[0], _degree(node.parts[1])
         terms = self.terms(base, single)
+        if base.kind == "call" and base.word == "ns":
+            raise node.error("A spline has no powers.", "Raise its degrees of freedom instead.")
         is_variable = base.kind == "name" or (base.kind == "call" and base.word not in ("poly", "quad"))
         if is_variable:
             (name,) = (term.name for term in terms)
@@ -252,6 +263,33 @@ class _Expander:
             _within_limit(node, _unite(total, newest))
         return total
 
+    def _is_one_variable(self, term: Term) -> bool:
+        return len(term) == 1 and term.powers[0][1] == 1 and not self.variables[term.name].spline
+
+    def _spline(self, call: Node, single: bool) -> Terms:
+        argument, spline = read_spline(call)
+        lines, is_offer, found = (
+            self.terms(argument, single=True),
+            any(part.kind == "dot" for part in argument.walk()),
+            Terms(),
+        )
+        is_sum = not argument.is_chain("*", "/") and not any(
+            part.kind == "number" for part in argument.parts if argument.is_chain("+", "-")
+        )
+        if not is_sum or not all(map(self._is_one_variable, lines)):
+            raise argument.error(
+                "ns takes single variables.", "Write ns(x, 4) or ns(., 4); arithmetic goes inside I()."
+            )
+        for line in lines:
+            variable = self.variables[line.name]
+            if variable.as_factor and not is_offer:
+                raise argument.error(
+                    f"{variable.name} is categorical, so it has no spline.", f"Write {variable.text}."
+                )
+            found |= {} if single else {line: False}
+            found |= {} if variable.as_factor else {self._main_effect(variable.curved(spline)): is_offer}
+        return found
+
     def _polynomial(self, call: Node) -> Terms:
         arguments, degree = list(call.parts), 2
         if call.word == "poly":
@@ -266,7 +304,7 @@ class _Expander:
         names: dict[str, None] = {}
         for argument in arguments:
             terms = {INTERCEPT: False} if argument.kind == "keyword" else self.terms(argument, single=True)
-            if any(len(term) != 1 or term.powers[0][1] != 1 for term in terms):
+            if not all(map(self._is_one_variable, terms)):
                 raise argument.error(
                     f"{call.word} takes single variables.", "Write quad(a, b) or poly(a, b, degree=3)."
                 )

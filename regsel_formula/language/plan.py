@@ -6,11 +6,17 @@ from functools import cached_property
 
 from regsel_formula.errors import suggest
 from regsel_formula.language.expand import Expansion, expand, named_terms
-from regsel_formula.language.options import Directive, Option, Signature, bind, required
+from regsel_formula.language.options import Directive, Option, Signature, bind, required, whole
 from regsel_formula.language.parser import parse_formula
 from regsel_formula.language.syntax import Node, Place, spell
 from regsel_formula.language.terms import Term
-from regsel_formula.language.variables import Variable, read_row_value, read_variable
+from regsel_formula.language.variables import (
+    Variable,
+    estimates_power,
+    is_largest,
+    read_row_value,
+    read_variable,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +97,20 @@ def read_plan(text: str, signatures: Mapping[str, Signature]) -> Plan:
                 f"{node.word} is a directive, not a term.", f"Put it after the terms: ... | {spell(node)}."
             )
     plan = Plan(text, read_variable(response) if response else None, right_side, directives)
+    _check_calls(response, right_side)
     expansion = plan.expansion()
     if not plan.has_dot:
         plan.check_mentions(expansion)
     return plan
+
+
+def _check_calls(response: Node | None, right_side: Node) -> None:
+    if response and response.kind == "call" and response.word == "ns":
+        raise response.error("A spline is for a predictor.", "For the response, try boxcox(y).")
+    for node in [*(response.walk() if response else ()), *right_side.walk()]:
+        if estimates_power(node) and node is not response:
+            cause = "The power of boxcox is estimated only where it is the whole left side."
+            raise node.error(cause, f"Give it here: boxcox({spell(node.parts[0])}, 0.5).")
 
 
 def response_of(plan: Plan) -> Variable:
@@ -148,6 +164,25 @@ def _read_center(node: Node) -> tuple[Node, float | None]:
     return target, value.number if value else None
 
 
+def _read_missing(node: Node) -> str:
+    if node.kind != "text":
+        raise node.error("missing takes text in quotes.", 'Write missing="none".')
+    return node.word
+
+
+def _read_largest(node: Node) -> Node:
+    if not is_largest(node):
+        raise node.error(
+            "For all the factors, the only reference is largest.", 'For one, write C(g, ref="b").'
+        )
+    return node
+
+
+def _check_levels(levels: Directive) -> None:
+    if not levels.given:
+        raise levels.error(None, "levels needs an option.", f"Write, say, {levels.signature.example}.")
+
+
 # The directives that describe the data. They may stand anywhere, and design/ reads them from the Plan.
 DATA_DIRECTIVES = (
     Signature(
@@ -157,6 +192,20 @@ DATA_DIRECTIVES = (
         "center(.) centers every numeric predictor.",
         items=_read_center,
         keyword_items=True,
+    ),
+    Signature(
+        name="levels",
+        example='levels(min=10, missing="none", ref=largest)',
+        help="For all the factors at once, unless a C(...) says otherwise.",
+        options=(
+            Option(
+                "min", whole(1), 'Levels with fewer rows merge into "other", which also takes unseen levels.'
+            ),
+            Option("missing", _read_missing, "Missing values become this level, instead of costing the row."),
+            Option("ref", _read_largest, "With largest, the commonest level is the reference."),
+        ),
+        check=_check_levels,
+        repeatable=False,
     ),
     Signature(
         name="weights",

@@ -40,9 +40,13 @@ class Term:
         """With one power of this variable less."""
         return Term((v, k - (v == variable)) for v, k in self.powers if (v, k) != (variable, 1))
 
-    def implied(self) -> Iterator["Term"]:
-        """What its text expands to among the terms: x^2:g gives x:g and x^2:g."""
-        return map(Term, product(*([(v, k) for k in range(1, power + 1)] for v, power in self.powers)))
+    def implied(self, variables: Mapping[str, Variable]) -> Iterator["Term"]:
+        """What its text expands to among the terms: x^2:g gives x:g and x^2:g, and ns(x, 4) gives x too."""
+        each = (
+            [(variables[v].base.name, k) for k in range(1, power + 1)] + [(v, power)]
+            for v, power in self.powers
+        )
+        return map(Term, product(*map(dict.fromkeys, each)))
 
 
 INTERCEPT = Term()
@@ -55,11 +59,12 @@ def raised(name: str, power: int) -> str:
 def write_terms(terms: Iterable[Term], variables: Mapping[str, Variable]) -> list[str]:
     """Summands that expand to exactly these terms, in this order."""
     summands, written = [], set()
+    variables = {v.base.name: v.base for v in variables.values() if v.spline} | dict(variables)
     for term in terms:
         written.add(term)
         summands.append(term.text(variables))
-        if any(power > 1 for _, power in term.powers):
+        if any(power > 1 or variables[name].spline for name, power in term.powers):
             summands[-1] += "".join(
-                f" - {lower.text(variables)}" for lower in term.implied() if lower not in written
+                f" - {lower.text(variables)}" for lower in term.implied(variables) if lower not in written
             )
     return summands

@@ -23,10 +23,14 @@ class Transform:
             must carry an imaginary part through.
         learn: Takes the call's text, the summary of its argument (a NumericSummary), and whether the rows are only
             a fold or a group, which must make do where the whole data would be refused.
+        inverse: Takes the same keywords. A response that has one can be predicted in its own units.
+        parameter: The keyword of a number that a call may give after the values, so that nothing is learned.
     """
 
     apply: Callable[..., Any]
     learn: Callable[[str, Any, bool], Mapping[str, Any]] | None = None
+    inverse: Callable[..., Any] | None = None
+    parameter: str | None = None
 
 
 def _learn_scale(call: str, summary: Any, is_part: bool) -> dict[str, float]:
@@ -35,13 +39,30 @@ def _learn_scale(call: str, summary: Any, is_part: bool) -> dict[str, float]:
     return {"mean": summary.mean, "sd": summary.sd if summary.low < summary.high else 1.0}
 
 
+def boxcox(x: Any, power: float) -> Any:
+    """It has no value at 0, whatever the power."""
+    logs = np.log(x)
+    return (np.expm1(power * logs) / power if power else logs) + 0 * logs
+
+
+def _undo_boxcox(z: Any, power: float) -> Any:
+    return np.exp(np.log1p(np.maximum(power * z, -1)) / power if power else z)
+
+
 TRANSFORMS = {
-    **{name: Transform(getattr(np, name)) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
+    "log": Transform(np.log, inverse=np.exp),
+    "log2": Transform(np.log2, inverse=np.exp2),
+    "log10": Transform(np.log10, inverse=lambda z: 10.0**z),
+    "log1p": Transform(np.log1p, inverse=np.expm1),
+    "exp": Transform(np.exp, inverse=lambda z: np.log(np.maximum(z, 0))),
+    "sqrt": Transform(np.sqrt, inverse=lambda z: np.maximum(z, 0) ** 2),
     "abs": Transform(lambda x: x * np.sign(x.real)),
     "sin": Transform(np.sin),
     "cos": Transform(np.cos),
-    "scale": Transform(lambda x, mean, sd: (x - mean) / sd, _learn_scale),
-    "I": Transform(lambda x: x),
+    "scale": Transform(lambda x, mean, sd: (x - mean) / sd, _learn_scale, lambda z, mean, sd: mean + sd * z),
+    # The power depends on the terms too, so the design replaces this first guess.
+    "boxcox": Transform(boxcox, lambda call, summary, is_part: {"power": 0.0}, _undo_boxcox, "power"),
+    "I": Transform(lambda x: x, inverse=lambda z: z),
 }
 
 

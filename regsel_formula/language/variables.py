@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from regsel_formula.errors import suggest
+from regsel_formula.language.splines import Spline, read_spline
 from regsel_formula.language.syntax import Node, quote_text, spell
 from regsel_formula.language.transforms import TRANSFORMS
 from regsel_formula.quoting import backticked, quote_name
 
-TERM_FUNCTIONS = ("C", "factor", "poly", "quad", "offset")
+TERM_FUNCTIONS = ("C", "factor", "poly", "quad", "ns", "offset")
+CONTRASTS = ("treatment", "sum", "helmert", "poly", "diff", "SAS")
 
 # A column whose bare name could be read as an interaction, a power, a dummy or a call keeps its backticks.
-_AMBIGUOUS = re.compile(rf"[:^`]|\w\[|^(?:{'|'.join((*TRANSFORMS, 'C'))})\(|^$")
+_AMBIGUOUS = re.compile(rf"[:^`]|\w\[|^(?:{'|'.join((*TRANSFORMS, 'C', 'ns'))})\(|^$")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +25,10 @@ class Variable:
         name: How results show it. No two variables of a formula share one.
         node: The expression; for C(g), the g.
         as_factor: Whether C() makes it categorical.
-        reference, missing: What C() was asked to take as the first level, and as the level of a missing value.
+        reference, missing: For a factor, what to take as the first level, and as the level of a missing value.
+        least: For a factor, the fewest rows that a level of its own needs.
+        contrast: For a factor, one of CONTRASTS other than the first.
+        spline: Makes it the curved part of a spline in `node`.
     """
 
     name: str
@@ -31,18 +36,47 @@ class Variable:
     as_factor: bool = False
     reference: Node | None = None
     missing: str | None = None
+    least: int | None = None
+    contrast: str | None = None
+    spline: Spline | None = None
 
     @property
     def text(self) -> str:
         """How a formula spells it."""
-        reference = f", ref={spell(self.reference)}" if self.reference else ""
-        missing = "" if self.missing is None else f", missing={quote_text(self.missing)}"
-        return f"C({spell(self.node)}{reference}{missing})" if self.as_factor else spell(self.node)
+        if not self.as_factor:
+            return self.name if self.spline else spell(self.node)
+        options = {
+            "ref": self.reference and spell(self.reference),
+            "missing": None if self.missing is None else quote_text(self.missing),
+            "min": self.least,
+            "contrast": self.contrast,
+        }
+        return (
+            f"C({spell(self.node)}{''.join(f', {name}={value}' for name, value in options.items() if value)})"
+        )
 
     @property
     def column(self) -> str | None:
         """The column, if the variable is just that, with or without C()."""
-        return self.node.word if self.node.kind == "name" else None
+        return self.node.word if self.node.kind == "name" and not self.spline else None
+
+    @property
+    def base(self) -> "Variable":
+        """What a spline is in; for any other variable, itself."""
+        return Variable(name_of(self.node), self.node) if self.spline else self
+
+    @property
+    def root(self) -> "Variable":
+        """The x of I(x^k); for any other variable, itself."""
+        name, power = self.as_power
+        return self if power == 1 else Variable(name, self.node.parts[0].parts[0])
+
+    @property
+    def refers_to_largest(self) -> bool:
+        return self.reference is not None and is_largest(self.reference)
+
+    def curved(self, spline: Spline) -> "Variable":
+        return Variable(f"ns({spell(self.node)}, {spline.text})", self.node, spline=spline)
 
     @property
     def columns(self) -> list[str]:
@@ -53,7 +87,7 @@ class Variable:
     @property
     def as_power(self) -> tuple[str, int]:
         """(x, k) for I(x^k), which hierarchy and degree treat as a power of x; otherwise (itself, 1)."""
-        if self.node.word == "I" and self.node.parts and not self.as_factor:
+        if self.node.word == "I" and self.node.parts and not self.as_factor and not self.spline:
             inner = self.node.parts[0]
             exponent = inner.parts[1].number if inner.kind == "power" else None
             if exponent and exponent > 1 and exponent.is_integer():
@@ -75,7 +109,11 @@ def column_variable(column: str, at: Node) -> Variable:
 
 
 def read_variable(node: Node) -> Variable:
-    """A name, C(...), or any arithmetic."""
+    """A name, C(...), ns(...) of one variable, or any arithmetic."""
+    if node.kind == "call" and node.word == "ns":
+        argument, spline = read_spline(node)
+        _check_arithmetic(argument)
+        return read_variable(argument).curved(spline)
     if node.kind == "call" and node.word == "C":
         return _read_factor(node)
     _check_arithmetic(node)
@@ -101,7 +139,15 @@ def read_constant(node: Node) -> Variable:
 
 
 def learning_calls(node: Node) -> Iterator[Node]:
-    return (part for part in node.walk() if part.kind == "call" and TRANSFORMS[part.word].learn)
+    return (p for p in node.walk() if p.kind == "call" and TRANSFORMS[p.word].learn and len(p.parts) == 1)
+
+
+def estimates_power(node: Node) -> bool:
+    return node.kind == "call" and node.word == "boxcox" and len(node.parts) == 1
+
+
+def is_largest(node: Node) -> bool:
+    return node.kind == "name" and node.word.casefold() == "largest"
 
 
 def truth_word(node: Node) -> bool | None:
@@ -110,7 +156,7 @@ def truth_word(node: Node) -> bool | None:
 
 
 def _read_factor(call: Node) -> Variable:
-    usage = 'Write C(g), C(g, ref="b") for another reference level, or C(g, missing="none") to keep missing values.'
+    usage = 'Write C(g), or with options: C(g, ref="b", missing="none", min=10) or C(g, contrast=sum).'
     if not call.parts or call.parts[0].kind == "keyword":
         raise call.error("C takes one variable.", usage)
     _check_arithmetic(call.parts[0])
@@ -118,21 +164,44 @@ def _read_factor(call: Node) -> Variable:
     given: dict[str, Node] = {}
     for option in call.parts[1:]:
         name = spell(option.parts[0]).casefold() if option.kind == "keyword" else ""
-        if name not in ("ref", "missing") or name in given:
-            raise option.error('C takes one variable, and "ref" and "missing" once each.', usage)
+        if name not in ("ref", "missing", "min", "contrast") or name in given:
+            raise option.error(
+                'C takes one variable, and "ref", "missing", "min" and "contrast" once each.', usage
+            )
         given[name] = option.parts[1]
-    reference, missing = given.get("ref"), given.get("missing")
-    if reference and reference.kind != "text" and reference.number is None and truth_word(reference) is None:
-        raise reference.error("A reference level is a number, or text in quotes.", usage)
+    reference, missing, least = map(given.get, ("ref", "missing", "min"))
+    contrast = _read_contrast(given["contrast"]) if "contrast" in given else None
+    if (
+        reference
+        and reference.kind != "text"
+        and reference.number is None
+        and truth_word(reference) is None
+        and not is_largest(reference)
+    ):
+        raise reference.error("A reference level is a number, text in quotes, or largest.", usage)
+    if reference and contrast:
+        raise reference.error(
+            f"The contrast {contrast} has no reference level to choose.", "Keep one of the two."
+        )
     if missing and (missing.kind != "text" or inner.kind != "name"):
         raise missing.error("missing takes text in quotes, and is for a plain column.", usage)
-    return Variable(
-        f"C({spell(inner)})",
-        replace(inner, bracketed=False),
-        True,
+    if least and not (least.number and least.number >= 1 and least.number.is_integer()):
+        raise least.error("min is a count of rows.", usage)
+    options = (
         reference,
         missing.word if missing else None,
+        int(least.number or 1) if least else None,
+        contrast,
     )
+    return Variable(f"C({spell(inner)})", replace(inner, bracketed=False), True, *options)
+
+
+def _read_contrast(node: Node) -> str | None:
+    """R's `contr.sum` is `sum` too."""
+    word = (node.word if node.kind in ("name", "text") else spell(node)).removeprefix("contr.")
+    if not (found := next((name for name in CONTRASTS if name.casefold() == word.casefold()), None)):
+        raise node.error(f'There is no contrast "{word}".', suggest(word, CONTRASTS, "contrasts"))
+    return None if found == CONTRASTS[0] else found
 
 
 def _check_arithmetic(root: Node) -> None:
@@ -165,5 +234,11 @@ def _check_call(call: Node) -> None:
             f'There is no function "{call.word}".',
             suggest(call.word, [*TRANSFORMS, *TERM_FUNCTIONS], "functions"),
         )
-    if len(call.parts) != 1:
+    if parameter := TRANSFORMS[call.word].parameter:
+        if len(call.parts) != 1 and (len(call.parts) != 2 or call.parts[1].number is None):
+            raise call.error(
+                f"{call.word} takes a variable, and may take a number.",
+                f"Write {call.word}(y), or fix the {parameter}: {call.word}(y, 0.5).",
+            )
+    elif len(call.parts) != 1:
         raise call.error(f"{call.word} takes one argument.", f"Write {call.word}(x).")

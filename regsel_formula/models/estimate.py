@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recoding import multiply_out, recenter
 from regsel_formula.errors import ModelError
+from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.absorbed import AbsorbedProjection
 from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.linalg.lapack import times_upper
@@ -17,8 +19,17 @@ from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.family import Family
 from regsel_formula.models.links import IDENTITY, Link
 from regsel_formula.models.separation import Separation
+from regsel_formula.models.smearing import Smearing
 
 SCALES = ("response", "link")
+
+
+def _log_factor(node: Node) -> float | None:
+    """If the expression is a logarithm, how many natural ones each of its units is."""
+    is_boxcox_of_0 = node.word == "boxcox" and len(node.parts) == 2 and node.parts[1].number == 0
+    bases = {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}
+    base = bases.get("log" if is_boxcox_of_0 else node.word) if node.kind == "call" else None
+    return float(np.log(base)) if base else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +50,7 @@ class PointEstimate:
     null_intercept: float
     solution: Solution | None = None
     separation: Separation | None = None
+    smearing: Smearing | None = None
     is_strict: bool = False
 
     @cached_property
@@ -84,6 +96,7 @@ class Estimate:
             generalized model it has the working weights, and its `sse` is Pearson's chi-square.
         floor: The deviance at and below which the fit is exact to rounding.
         tests_all: Whether even coefficients that are not estimable have tests, as format version 1 recorded them.
+        smearing: Takes a transformed response back to its own units.
     """
 
     encoder: Encoder
@@ -98,6 +111,7 @@ class Estimate:
     mean_weight: float
     tests_all: bool = False
     separation: Separation | None = None
+    smearing: Smearing | None = None
 
     @property
     def layout(self) -> Layout:
@@ -115,16 +129,40 @@ class Estimate:
     def is_exact(self) -> bool:
         return self.deviance <= self.floor
 
-    def link_to(self, scale: str) -> Link:
-        """What takes the linear predictor to that scale."""
+    def link_to(self, scale: str | None, weights: Any = None) -> Link:
+        """What takes the linear predictor to that scale, or by default to the left side's. `weights` are the rows'."""
+        if scale == "response" and self.smearing:
+            return self.smearing.link(self.encoder.inverse, weights)
         return IDENTITY if scale == "link" else self.family.link
 
+    def subject(self, scale: str | None) -> str:
+        """What values on that scale are of."""
+        name = (
+            self.encoder.inverse.name if scale == "response" and self.smearing else self.encoder.response.name
+        )
+        return name + f", on the {self.family.link.name} scale" * (
+            scale == "link" and not self.family.is_normal
+        )
+
     def check_scale(self, scale: str | None) -> None:
-        response = self.encoder.response
-        if scale == "response" and self.family.is_normal and response.column is None:
+        encoder = self.encoder
+        is_function = encoder.inverse.steps or (
+            encoder.inverse.inner.kind == "call" and len(encoder.response.columns) == 1
+        )
+        if scale == "response" and is_function and not self.smearing:
+            why = (
+                "a generalized model has no residuals to smear"
+                if not self.family.is_normal
+                else (
+                    "it was saved in format version 1"
+                    if self.tests_all
+                    else "that has no inverse on these rows"
+                )
+            )
             raise ModelError(
-                f"This model predicts {response.name}, and cannot turn that back into a column's own units. "
-                "Leave scale out, or model the column itself with a log link: family(gamma)."
+                f"This model predicts {encoder.response.name}, "
+                f"and cannot give {encoder.response.columns[0]} itself, as {why}. "
+                "Leave scale out, or fit another left side."
             )
 
     @cached_property
@@ -138,6 +176,7 @@ class Estimate:
             self.null_intercept,
             solution,
             self.separation,
+            self.smearing,
         )
 
     @cached_property
@@ -202,6 +241,20 @@ class Estimate:
         ):
             table[name] = np.where(self.is_estimable, table[name], np.nan)
         return table
+
+    @property
+    def percents(self) -> Floats | None:
+        """After a logarithm, what each coefficient adds to the response, in percent. For log(x), of 1% more x."""
+        layout, factor = self.layout, _log_factor(self.encoder.response.node)
+        if not (factor and self.family.is_normal):
+            return None
+        steps = np.full(len(self.coef), np.nan)
+        for term, columns in zip(layout.terms, layout.coef_columns, strict=True):
+            variables = [self.encoder.variables[name] for name, _ in term.powers]
+            own = _log_factor(variables[0].node) if term.powers == ((variables[0].name, 1),) else None
+            steps[columns] = np.nan if any(v.spline for v in variables) else np.log(1.01) / own if own else 1
+        with np.errstate(over="ignore"):
+            return np.asarray(100 * np.expm1(factor * steps * self.coef))
 
     @property
     def ratios(self) -> dict[str, Floats]:

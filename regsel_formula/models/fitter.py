@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from regsel_formula.design.design import Design, learn_design
@@ -14,6 +14,7 @@ from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.residuals import Residuals, find_residuals
+from regsel_formula.models.retransformation import find_smearing
 from regsel_formula.models.scorer import Scorer
 from regsel_formula.models.testing import Likelihood, Tester
 
@@ -55,7 +56,9 @@ class Fitter(ABC):
         if len(terms) < len(self.all_terms) and not set(terms).isdisjoint(layout.borrowers):
             fitter = self.on(self.design.recoded([layout.terms[term] for term in terms], layout.levels))
             terms = fitter.all_terms
-        return fitter.solve(terms), fitter.likelihood(terms)
+        estimate = fitter.solve(terms)
+        smearing = find_smearing(estimate.point, self.design)
+        return replace(estimate, smearing=smearing) if smearing else estimate, fitter.likelihood(terms)
 
     @property
     def for_search(self) -> "Fitter":
@@ -71,6 +74,13 @@ class Fitter(ABC):
         return e.point, CriterionContext(
             *facts, self.log_likelihood, e.covariance.dispersion, nuisance, int(family.is_normal)
         )
+
+    def full_beside(self, fit: "Fit") -> PointEstimate:
+        """The model with all the terms, ready to predict as this fit does."""
+        if fit.terms == self.all_terms:
+            return fit.point
+        smearing = find_smearing(point := self.full[0], self.design)
+        return replace(point, smearing=smearing) if smearing else point
 
     @property
     def context(self) -> CriterionContext:

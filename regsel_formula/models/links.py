@@ -33,7 +33,7 @@ class Link:
     def interval(self, eta: Any, margin: Any) -> tuple[Any, Any]:
         """The lower and upper limits of the mean, from those of eta."""
         ends = self.inverse(eta - margin), self.inverse(eta + margin)
-        return ends[::-1] if self is INVERSE else ends
+        return ends if self is IDENTITY else (np.minimum(*ends), np.maximum(*ends))
 
 
 def _exp(eta: Any) -> Any:

@@ -69,7 +69,7 @@ class Points:
         }
         if self.nudge and (column := self.nudge[0]) in columns:
             columns[column] = np.add(columns[column], self.nudge[1])  # type: ignore[arg-type]
-        return Evaluator(columns, self.size, encoder.state)
+        return Evaluator(columns, self.size, encoder.state, encoder.dates)
 
 
 def shares_of(encoder: Encoder, names: Sequence[str], equal: bool = False) -> CrossTable:
@@ -126,7 +126,7 @@ def _average_part(encoder: Encoder, points: Points, table: CrossTable) -> Floats
         with np.errstate(all="ignore"):
             values = encoder.values(evaluator)
             values |= {name: recode(own, layout.positions[name]) for name, own in crossed.levels.items()}
-            layout.fill(block, values, encoder.working_centers)
+            layout.fill(block, values, encoder.working_centers, encoder.state)
             block[:, -1] = encoder.offset(evaluator)
             block[layout.lacks_level(values)] = np.nan
             averages.append((block.T[1:].reshape(layout.width, len(rows), len(shares)) @ shares).T)

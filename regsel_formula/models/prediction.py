@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 
@@ -49,9 +49,10 @@ class PredictionOptions:
                 )
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise RegselError(f"level={self.level!r} is not between 0 and 1. For a 95% interval, give 0.95.")
-        if self.weight is not None and self.interval != "prediction":
+        if self.weight is not None and self.interval != "prediction" and self.scale != "response":
             raise RegselError(
-                'weight= applies only to prediction intervals. Give interval="prediction", or remove it.'
+                'weight= applies only to prediction intervals, and to scale="response" after a transformation. '
+                "Give one of those, or remove it."
             )
         if self.weight is not None and not (isinstance(self.weight, Real) and 0 < self.weight < np.inf):
             raise RegselError(
@@ -66,14 +67,21 @@ class PredictionOptions:
                 'For the limits of the mean, give interval="confidence" (--interval confidence).'
             )
         estimate.check_scale(self.scale)
+        if self.weight is not None and not self.needs_weights(estimate):
+            raise RegselError('weight= changes nothing here. Give interval="prediction", or remove it.')
 
-    def row_weight(self, encoder: Encoder, table: Table) -> Variable | None:
-        """The expression that gives each new row its weight, if the intervals need it."""
-        if self.interval != "prediction" or self.weight is not None or not encoder.weight:
+    def needs_weights(self, estimate: Estimate) -> bool:
+        return self.interval == "prediction" or (self.scale == "response" and estimate.smearing is not None)
+
+    def row_weight(self, estimate: Estimate, table: Table) -> Variable | None:
+        """The expression that gives each new row its weight, if that is needed for its spread."""
+        encoder = estimate.encoder
+        if not self.needs_weights(estimate) or self.weight is not None or not encoder.weight:
             return None
         if absent := absent_columns([encoder.weight], table.names):
+            what = "A prediction interval" if self.interval == "prediction" else "The mean in its own units"
             raise DataError(
-                f"A prediction interval needs each new row's weight, {encoder.weight.text}, and the new data has no "
+                f"{what} needs each new row's weight, {encoder.weight.text}, and the new data has no "
                 f'column "{absent[0]}". Add it, or give all the rows one weight: weight=1 (--weight 1).'
             )
         return encoder.weight
@@ -89,12 +97,16 @@ _NOT_ESTIMABLE = (
     "lie where the data gave no information, as in an empty cell. "
     "There a term gives its average contribution, and no interval."
 )
+_PAST_POLE = (
+    "have an infinite mean, as a residual takes them past the pole of a negative power. "
+    "The logarithm has no pole."
+)
 _NO_MEAN = "lie where the model has no mean, as its linear predictor has passed 0. They get NaN."
 
 
 def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
     options.check(estimate)
-    scan = scan_inputs(table, [estimate.encoder], weight=options.row_weight(estimate.encoder, table))
+    scan = scan_inputs(table, [estimate.encoder], weight=options.row_weight(estimate, table))
     return predict_scan(scan, partial(predict_batch, estimate, options), estimate.layout.width)
 
 
@@ -112,12 +124,8 @@ def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: in
 
 
 def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) -> Predictions:
-    encoder, covariance, link = (
-        estimate.encoder,
-        estimate.covariance,
-        estimate.link_to(options.scale or "response"),
-    )
-    batch, variance = batch.ordered(encoder.orders, options.unseen), np.empty(len(batch))
+    encoder, covariance = estimate.encoder, estimate.covariance
+    batch, variance = encoder.new_batch(batch, options.unseen), np.empty(len(batch))
 
     def note_variance(rows: slice, block: Floats) -> None:
         variance[rows] = covariance.variances(estimate.coordinates(block))
@@ -131,19 +139,29 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
     if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
         linear[hard], variance[hard] = _from_averages(estimate.point, batch.take(hard)), np.nan
-    columns = {"fit": link.mean(linear)}
+    weights = (
+        (options.weight or _weights(encoder, batch, ~np.isnan(linear)))
+        if options.needs_weights(estimate)
+        else 1.0
+    )
+    link, is_smeared = (
+        estimate.link_to(options.scale, weights),
+        options.scale == "response" and estimate.smearing,
+    )
+    columns, troubles = {"fit": link.mean(linear)}, Counter({_NOT_ESTIMABLE: len(hard)})
     has_no_mean = np.isnan(columns["fit"]) > np.isnan(linear) if link is not IDENTITY else False
+    troubles[_NO_MEAN] = int(np.count_nonzero(has_no_mean))
+    troubles[_PAST_POLE] = int(np.count_nonzero(np.isinf(columns["fit"]))) if is_smeared else 0
     if options.interval:
         with np.errstate(invalid="ignore", divide="ignore"):
             if options.interval == "prediction":
-                variance += covariance.dispersion / (
-                    options.weight or _weights(encoder, batch, ~np.isnan(linear))
-                )
+                variance += covariance.dispersion / weights
+                # The limits of one row are quantiles, which any monotone function carries over as they are.
+                link = replace(link, inverse=encoder.inverse) if is_smeared else link
             margin = covariance.quantile(float(options.level)) * np.sqrt(variance)
-            columns["lower"], columns["upper"] = link.interval(
-                np.where(np.isinf(linear) | has_no_mean, np.nan, linear), margin
-            )
-    return columns, Counter({_NOT_ESTIMABLE: len(hard), _NO_MEAN: int(np.count_nonzero(has_no_mean))})
+            linear = np.where(np.isinf(linear) | has_no_mean, np.nan, linear)
+            columns["lower"], columns["upper"] = link.interval(linear, margin)
+    return columns, troubles
 
 
 def _weights(encoder: Encoder, batch: Batch, wanted: Bools) -> Floats | float:

@@ -131,9 +131,11 @@ class Residuals:
 
     def percentiles(self, column: str) -> Sequence[float] | None:
         """Where the quartiles are all one value, as with a count that is mostly 0, those of the distinct values."""
-        if not isinstance(self.sample[0].columns.get(column), np.ndarray):
+        if not isinstance(self.sample[0].columns.get(column), np.ndarray) and not (
+            column in self.estimate.encoder.dates and column in self.sample[0].columns
+        ):
             return None
-        values = np.concatenate([np.asarray(batch.columns[column]) for batch in self.sample])
+        values = np.concatenate([batch.evaluator({}).column(column) for batch in self.sample])
         found = np.percentile(values, PERCENTILES)
         return list(
             (found if found[1] < found[-2] else np.percentile(np.unique(values), PERCENTILES)).tolist()

@@ -31,7 +31,11 @@ def illustrated(outcome: Analysis | GroupedAnalysis, sections: Iterable[Section]
         yield html.section(section, rank)
         if waiting[section.kind]:
             source = waiting[section.kind].pop()
-            drawn = (kind for kind in plots.KINDS.values() if kind.section == section.kind)
+            drawn = (
+                kind
+                for kind in plots.KINDS.values()
+                if kind.section == section.kind and (not kind.asked_by or source.tables_of(kind.asked_by))
+            )
             yield from (_figure(panels) for kind in drawn if (panels := list(kind.panels(source))))
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis, ResultTable
 from regsel_formula.errors import counted, listed
-from regsel_formula.language.syntax import printable
+from regsel_formula.language.syntax import printable, spell
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.tables.model import level_text
 
 _MOST_GROUPS_IN_FULL = 12
 _LONGEST_SUM = 120  # characters of a hypothesis or a combination
 _DECIMALS = {
+    "percent": 2,
     "t": 2,
     "z": 2,
     "chi2": 2,
@@ -65,10 +66,25 @@ def outline(analysis: Analysis) -> Iterator[Section]:
     estimate = analysis.estimate
     yield Section("heading", facts=list(_heading(analysis)), notes=analysis.design_notes)
     yield from (table_section(table) for table in analysis.tables if table.early)
-    has_chosen = any(table.early for table in analysis.tables)
-    coefficients = show({"": estimate.layout.names, **estimate.coef_table})
+    has_chosen = any(table.early and table.kind != "boxcox" for table in analysis.tables)
+    percents = estimate.percents
+    in_percent = (
+        []
+        if percents is None or not estimate.layout.terms
+        else [
+            f"Percent is the change in {_logged(estimate)} for one unit more of a column, "
+            "or where that is a logarithm, for 1% more."
+        ]
+    )
+    coefficients = show(
+        {"": estimate.layout.names, **estimate.coef_table}
+        | ({} if percents is None else {"percent": percents})
+    )
     yield Section(
-        "model", f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}", table=coefficients
+        "model",
+        f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}",
+        table=coefficients,
+        notes=in_percent,
     )
     if estimate.family.ratio and estimate.layout.terms:
         baseline = "" if estimate.layout.intercept else " (to 1, as there is no intercept)"
@@ -128,6 +144,11 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     )
     if centers := analysis.estimate.encoder.centers:
         yield "Centers", listed([f"{name} = {center:.6g}" for name, center in centers.items()], 20)
+
+
+def _logged(estimate: Estimate) -> str:
+    call = estimate.encoder.response.node
+    return spell(call.parts[0]) + " + 1" * (call.word == "log1p")
 
 
 def _family(estimate: Estimate) -> str:

@@ -9,12 +9,15 @@ import numpy as np
 from regsel_formula.design.cells import CrossTable
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Layout
+from regsel_formula.design.levels import LevelRules
 from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.language.terms import Term
+from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable, read_constant, read_variable
+from regsel_formula.linalg.quadrature import Quadrature
 from regsel_formula.linalg.solution import NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate, PointEstimate
@@ -22,6 +25,7 @@ from regsel_formula.models.families import FAMILIES
 from regsel_formula.models.family import LARGEST_THETA
 from regsel_formula.models.links import LINKS
 from regsel_formula.models.separation import Separation
+from regsel_formula.models.smearing import Smearing
 from regsel_formula.tables.model import plain_level
 
 
@@ -33,6 +37,12 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
         "firth": estimate.family.firth,
         "theta": estimate.family.theta if estimate.family.theta < LARGEST_THETA else None,
         "separation": _separation_to_dict(estimate.separation),
+        "smearing": _smearing_to_dict(estimate.smearing),
+        "level_rules": {
+            "min": encoder.level_rules.least,
+            "missing": encoder.level_rules.missing,
+            "largest": bool(encoder.level_rules.reference),
+        },
         "response": encoder.response.text,
         "classes": encoder.coding.classes,
         "trials": encoder.coding.trials and encoder.coding.trials.text,
@@ -67,15 +77,19 @@ def _terms_to_dict(encoder: Encoder) -> dict[str, Any]:
 
 
 def _layout_from_dict(
-    saved: dict[str, Any], intercept: bool, variables: Mapping[str, Variable], levels: Levels
+    saved: dict[str, Any], intercept: bool, variables: Mapping[str, Variable], levels: Levels, state: State
 ) -> Layout:
     terms = [Term((name, int(power)) for name, power in powers) for powers in saved["terms"]]
-    return build_layout(terms, intercept, variables, levels, saved["codings"])
+    return build_layout(terms, intercept, variables, levels, state, saved["codings"])
 
 
 def full_to_dict(full: PointEstimate) -> dict[str, Any]:
     """The model with all the candidates, as far as it differs from the chosen one: a few numbers for each column."""
-    fitted = {"coef": full.balanced.coef, "separation": _separation_to_dict(full.separation)}
+    fitted = {
+        "coef": full.balanced.coef,
+        "separation": _separation_to_dict(full.separation),
+        "smearing": _smearing_to_dict(full.smearing),
+    }
     return _terms_to_dict(full.encoder) | fitted | full.null_space._asdict()
 
 
@@ -89,13 +103,30 @@ def _separation_from_dict(saved: dict[str, Any] | None) -> Separation | None:
     return saved and Separation(int(saved["rows"]), _null_space(saved), np.array(saved["drift"], dtype=float))  # type: ignore[return-value]
 
 
+def _smearing_to_dict(smearing: Smearing | None) -> dict[str, Any] | None:
+    return (
+        None
+        if smearing is None
+        else {"own": smearing.own, "null": smearing.null, "weight": smearing.typical_weight}
+    )
+
+
+def _smearing_from_dict(saved: dict[str, Any] | None) -> Smearing | None:
+    if saved is None:
+        return None
+    own, null = (Quadrature(*np.array(saved[name], dtype=float)) for name in ("own", "null"))
+    return Smearing(own, null, float(saved["weight"]))
+
+
 def _null_space(saved: dict[str, Any]) -> NullSpace:
     return NullSpace(*(np.array(saved[name], dtype=float) for name in NullSpace._fields))
 
 
 def full_from_dict(saved: dict[str, Any], chosen: PointEstimate) -> PointEstimate:
     encoder, coef = chosen.encoder, np.array(saved["coef"], dtype=float)
-    layout = _layout_from_dict(saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels)
+    layout = _layout_from_dict(
+        saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels, encoder.state
+    )
     null_space = _null_space(saved) if len(coef) else NullSpace.empty(0)
     encoder = replace(encoder, layout=layout, working_centers=saved["anchors"])
     return PointEstimate(
@@ -104,18 +135,27 @@ def full_from_dict(saved: dict[str, Any], chosen: PointEstimate) -> PointEstimat
         coef,
         null_space,
         chosen.null_intercept,
+        smearing=_smearing_from_dict(saved["smearing"]),
         separation=_separation_from_dict(saved["separation"]),
     )
 
 
 def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | None) -> Estimate:
     variables = {variable.name: variable for variable in map(variable_from_text, saved["variables"])}
+    given = saved["level_rules"]
+    rules = LevelRules(
+        given["min"] and int(given["min"]),
+        given["missing"],
+        parse_arguments("largest")[0] if given["largest"] else None,
+    )
+    variables = rules.applied(variables)
     levels = {name: tuple(texts) for name, texts in saved["levels"].items()}
     tables = saved["cross_tables"]
     encoder = Encoder(
-        layout=_layout_from_dict(saved, saved["intercept"], variables, levels),
+        layout=_layout_from_dict(saved, saved["intercept"], variables, levels, saved["state"]),
         cross_tables=None if tables is None else dict(map(_table_from_dict, tables)),
         state=saved["state"],
+        level_rules=rules,
         working_centers=saved["anchors"],
         response=variable_from_text(saved["response"]),
         coding=ResponseCoding(
@@ -153,6 +193,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         null_intercept=saved["mean"],
         mean_weight=saved["mean_weight"],
         tests_all=saved["tests_all"],
+        smearing=_smearing_from_dict(saved["smearing"]),
         separation=_separation_from_dict(saved["separation"]),
     )
 
@@ -173,7 +214,12 @@ def _summary_to_dict(summary: Summary) -> dict[str, Any]:
     """A number's range is some row's data, so it stays out; so do its values, unless they are few."""
     if isinstance(summary, FactorSummary):
         return {"levels": summary.levels, "counts": [summary.counts[level] for level in summary.levels]}
-    return {"n": summary.n, "mean": summary.mean, "squares": summary.squares, "values": summary.few_values}
+    return {
+        "n": summary.n,
+        "mean": summary.mean,
+        "squares": summary.squares,
+        "values": summary.few_values,
+    } | ({"dates": True} if summary.is_date else {})
 
 
 def _summary_from_dict(saved: dict[str, Any]) -> Summary:
@@ -182,7 +228,9 @@ def _summary_from_dict(saved: dict[str, Any]) -> Summary:
             dict(zip(saved["levels"], map(int, saved["counts"]), strict=True)), tuple(saved["levels"])
         )
     values = saved["values"] and frozenset(map(float, saved["values"]))
-    return NumericSummary(int(saved["n"]), saved["mean"], saved["squares"], np.nan, np.nan, values)
+    return NumericSummary(
+        int(saved["n"]), saved["mean"], saved["squares"], np.nan, np.nan, values, "dates" in saved
+    )
 
 
 def _table_to_dict(group: tuple[str, ...], table: CrossTable) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.language.variables import estimates_power
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.distributions import Responses
 from regsel_formula.models.estimate import PointEstimate
@@ -21,6 +22,7 @@ class HeldOutErrors:
     Attributes:
         squares, deviances: Of the model, the full model and the mean. Least squares has only the first.
         probabilities: Of a binomial model.
+        own_squares: As `squares`, in the own units of a transformed response. NaN where there are none.
         unseen: How many of the rows have a level or a cell that the training rows lack.
         points: (2, some rows): observed and predicted, for a plot. Each stands for `stride` rows.
     """
@@ -32,6 +34,7 @@ class HeldOutErrors:
     stride: int = 1
     deviances: Floats = field(default_factory=lambda: np.zeros(3))
     probabilities: Probabilities = field(default_factory=Probabilities)
+    own_squares: Floats = field(default_factory=lambda: np.zeros(3))
 
     def merge(self, other: "HeldOutErrors") -> "HeldOutErrors":
         stride = max(self.stride, other.stride)
@@ -46,6 +49,7 @@ class HeldOutErrors:
             stride,
             self.deviances + other.deviances,
             self.probabilities.merge(other.probabilities),
+            self.own_squares + other.own_squares,
         )
 
 
@@ -62,9 +66,30 @@ def held_out_errors(chosen: PointEstimate, full: PointEstimate | None, batch: Ba
     predicted = family.link.inverse(linear)
     squares = np.einsum("ij,ij->i", predicted - y, predicted - y)
     errors = HeldOutErrors(len(y), squares, int(is_unseen.sum()), np.array([y, predicted[0]]))
+    errors = (
+        _in_own_units(errors, chosen, full, batch, linear)
+        if chosen.smearing
+        else replace(errors, own_squares=squares * np.nan)
+    )
     if not family.is_normal:
         deviances = np.array([family.deviances(y, eta) for eta in linear])
         errors = replace(errors, deviances=deviances.sum(axis=1) if trials is None else deviances @ trials)
     if family.is_binomial:
         errors = replace(errors, probabilities=Probabilities.of(predicted[0], y, trials))
     return HeldOutErrors().merge(errors)
+
+
+def _in_own_units(
+    errors: HeldOutErrors, chosen: PointEstimate, full: PointEstimate | None, batch: Batch, linear: Floats
+) -> HeldOutErrors:
+    """Each training part estimates its own Box-Cox power, so then those units are the only ones that they share."""
+    encoder, evaluator, smearing = chosen.encoder, batch.evaluator(chosen.encoder.state), chosen.smearing
+    has_weights = encoder.weight and batch.columns.keys() >= set(encoder.weight.columns)
+    weights = evaluator.numbers(encoder.weight.node) if encoder.weight and has_weights else None
+    y, predicted = evaluator.numbers(encoder.inverse.inner), np.full(linear.shape, np.nan)
+    for row, own in enumerate([smearing, full and full.smearing, smearing]):
+        predicted[row] = own.mean(encoder.inverse, linear[row], weights, of_null=row == 2) if own else np.nan
+    squares = np.einsum("ij,ij->i", predicted - y, predicted - y)
+    if estimates_power(encoder.response.node):
+        errors = replace(errors, squares=squares, points=np.array([y, predicted[0]]))
+    return replace(errors, own_squares=squares)

@@ -4,9 +4,10 @@ from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.result.boundary import read_table, warn
 from regsel_formula.result.groups import GroupResults
 from regsel_formula.result.held_out import Stability
+from regsel_formula.result.optimum import Optimum
 from regsel_formula.result.single import Result, Validation
 
-__all__ = ["GroupResults", "Result", "Stability", "Validation", "as_result", "read_table", "warn"]
+__all__ = ["GroupResults", "Optimum", "Result", "Stability", "Validation", "as_result", "read_table", "warn"]
 
 
 def as_result(outcome: Analysis | GroupedAnalysis) -> Result | GroupResults:

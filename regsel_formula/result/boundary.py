@@ -10,6 +10,7 @@ import pandas as pd
 
 from regsel_formula.directives.analysis import Columns
 from regsel_formula.errors import RegselError, RegselWarning, suggest
+from regsel_formula.models.estimate import Estimate
 from regsel_formula.tables import ReadOptions, open_table
 from regsel_formula.tables.model import Table
 
@@ -49,8 +50,21 @@ def frame(table: Columns) -> pd.DataFrame:
     return pd.DataFrame(dict(table), copy=True)
 
 
-def joined(predictions: Iterable[pd.DataFrame]) -> pd.Series | pd.DataFrame:
-    """A Series where there is no interval."""
+def transformed_scale(estimate: Estimate, scale: str | None) -> str | None:
+    """The left side, if values on that scale are not in the response's own units."""
+    is_transformed = estimate.family.is_normal and estimate.encoder.inverse.steps and scale != "response"
+    return estimate.encoder.response.name if is_transformed else None
+
+
+def labelled(table: pd.DataFrame, scale: str | None) -> pd.DataFrame:
+    """With the name of its scale above the index, where it prints."""
+    return table.rename_axis(columns=scale) if scale else table
+
+
+def joined(predictions: Iterable[pd.DataFrame], scale: str | None) -> pd.Series | pd.DataFrame:
+    """A Series where there is no interval. `scale` names a transformed one."""
     parts = list(predictions)
     table = pd.concat(parts) if len(parts) > 1 else parts[0]
-    return table if "lower" in table else table["fit"]
+    return (
+        labelled(table, scale) if "lower" in table else table["fit"].rename(scale) if scale else table["fit"]
+    )

@@ -10,7 +10,7 @@ from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.errors import listed
 from regsel_formula.models.prediction import PredictionOptions
 from regsel_formula.report.outline import Section, grouped_outline
-from regsel_formula.result.boundary import frame, joined, read_table
+from regsel_formula.result.boundary import frame, joined, read_table, transformed_scale
 from regsel_formula.result.routing import predict_by_group
 from regsel_formula.result.single import Result
 from regsel_formula.result.story import Savable
@@ -75,11 +75,11 @@ class GroupResults(Savable, Mapping[Level, Result]):
         >>> groups.predict({"x2": [30, 70]}).round(1).tolist()
         [85.4, 104.0]
         """
-        return joined(
-            self._predictions(
-                read_table(data, options), PredictionOptions(interval, level, unseen, weight, scale)
-            )
-        )
+        chosen = PredictionOptions(interval, level, unseen, weight, scale)
+        return joined(self._predictions(read_table(data, options), chosen), self._scale(scale))
+
+    def _scale(self, scale: str | None) -> str | None:
+        return transformed_scale(next(iter(self._outcome.groups.values())).estimate, scale)
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
         return predict_by_group(self._outcome, table, options)

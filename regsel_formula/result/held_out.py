@@ -51,6 +51,11 @@ class HeldOutScores(Tables):
         return float(self._outcome[0].facts["mspr_null"])
 
     @property
+    def mspr_response(self) -> float:
+        """As `mspr`, but where the left side transforms the response, in that response's own units."""
+        return float(self._outcome[0].facts.get("mspr_response", self.mspr))
+
+    @property
     def deviance(self) -> float:
         """The mean deviance of a held-out row. For least squares, that is `mspr`."""
         return float(self._outcome[0].facts.get("deviance", self.mspr))

@@ -21,7 +21,8 @@ def predict_by_group(
     grouped: GroupedAnalysis, table: Table, options: PredictionOptions
 ) -> Iterator[pd.DataFrame]:
     estimates = [analysis.estimate for analysis in grouped.groups.values()]
-    options.check(estimates[0])
+    for estimate in estimates:
+        options.check(estimate)
     encoders = [estimate.encoder for estimate in estimates]
     positions = {level_text(group): at for at, group in enumerate(grouped.groups)}
 
@@ -45,7 +46,7 @@ def predict_by_group(
             encoders,
             replace(grouped.by, as_factor=True),
             [*grouped.groups, *grouped.skipped],
-            options.row_weight(encoders[0], table),
+            options.row_weight(estimates[0], table),
         ),
         of_batch,
         encoders[0].layout.width,

@@ -12,6 +12,7 @@ from formulaic import ModelSpec
 from regsel_formula.design.materializer import design_matrix, public_spec
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
+from regsel_formula.directives.optimum import optimum_table
 from regsel_formula.directives.select_tables import step_columns
 from regsel_formula.errors import ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
@@ -23,8 +24,19 @@ from regsel_formula.models.prediction import PredictionOptions, predict
 from regsel_formula.models.residuals import Residuals
 from regsel_formula.models.testing import Tester
 from regsel_formula.report.outline import Section, outline
-from regsel_formula.result.boundary import frame, joined, labels, numbers, read_table, row, warn
+from regsel_formula.result.boundary import (
+    frame,
+    joined,
+    labelled,
+    labels,
+    numbers,
+    read_table,
+    row,
+    transformed_scale,
+    warn,
+)
 from regsel_formula.result.held_out import HeldOutScores, Stability
+from regsel_formula.result.optimum import Optimum
 from regsel_formula.result.story import Savable
 from regsel_formula.tables.model import Level, Table
 
@@ -102,6 +114,12 @@ class Result(Savable):
                 f"and this model's is {estimate.family.link.name}. Use coef_table."
             )
         return numbers(estimate.ratios, labels(estimate.layout.names[estimate.layout.intercept :]))
+
+    @property
+    def boxcox(self) -> pd.Series | None:
+        """After `boxcox(y)`, the estimated `power`, and its 95% limits `lower` and `upper`."""
+        found = self._outcome.tables_of("boxcox")
+        return frame(found[0].columns).iloc[0].rename("boxcox") if found else None
 
     @property
     def event(self) -> Level | None:
@@ -248,7 +266,7 @@ class Result(Savable):
         >>> rs.fit("y ~ x1*x2", cement).means("x1", at=[5, 10]).x1.tolist()
         [5, 10]
         """
-        return frame(self._effects(weights, scale).means([*columns, *_several(by)], at).columns)
+        return self._framed(self._effects(weights, scale).means([*columns, *_several(by)], at), scale)
 
     @_on_one_blas_thread
     def slopes(
@@ -266,7 +284,7 @@ class Result(Savable):
         >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
         'x1 + 40*x1:x2'
         """
-        return frame(self._effects(weights, scale).slopes(column, _several(by), at).columns)
+        return self._framed(self._effects(weights, scale).slopes(column, _several(by), at), scale)
 
     @_on_one_blas_thread
     def differences(
@@ -283,7 +301,16 @@ class Result(Savable):
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return frame(self._effects(weights, scale).differences(column, _several(by), at).columns)
+        return self._framed(self._effects(weights, scale).differences(column, _several(by), at), scale)
+
+    @_on_one_blas_thread
+    def optimum(self, weights: str | None = None, scale: str | None = None) -> Optimum:
+        """Where a second-order surface is level. Other columns are held or averaged as in `means`.
+
+        >>> rs.fit("y ~ quad(x1, x2)", cement).optimum().kind
+        'saddle'
+        """
+        return Optimum([optimum_table(self._effects(weights, scale), self._outcome.residuals)])
 
     @_on_one_blas_thread
     def influence(self) -> pd.DataFrame:
@@ -320,16 +347,17 @@ class Result(Savable):
         With `interval="confidence"` or `"prediction"`, the columns `fit`, `lower` and `upper`. A level that
         the model has not seen is an error, or NaN with `unseen="nan"`. After `weights()`, a prediction
         interval uses each row's own weight, or the one `weight` given. A generalized model gives probabilities
-        or rates, or with `scale="link"` the linear predictor. `options` are those of `rs.fit`.
+        or rates, or with `scale="link"` the linear predictor. After `log(y)` and the like, `scale="response"`
+        gives the mean of y itself. `options` are those of `rs.fit`.
 
         >>> rs.fit("y ~ x1 + x2", cement).predict({"x1": [10], "x2": [50]}).round(1).tolist()
         [100.4]
         """
-        return joined(
-            self._predictions(
-                read_table(data, options), PredictionOptions(interval, level, unseen, weight, scale)
-            )
-        )
+        chosen = PredictionOptions(interval, level, unseen, weight, scale)
+        return joined(self._predictions(read_table(data, options), chosen), self._scale(scale))
+
+    def _scale(self, scale: str | None) -> str | None:
+        return transformed_scale(self._outcome.estimate, scale)
 
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
         return predict(self._outcome.estimate, table, options)
@@ -347,6 +375,9 @@ class Result(Savable):
 
     def _effects(self, weights: str | None, scale: str | None) -> effects.MarginalEffects:
         return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights, scale)
+
+    def _framed(self, table: effects.EffectsTable, scale: str | None) -> pd.DataFrame:
+        return labelled(frame(table.columns), self._scale(scale))
 
     def _tester(self) -> Tester:
         estimate = self._outcome.estimate

@@ -30,19 +30,26 @@ class Printable:
         """
         return as_text(self._sections())
 
-    def plot(self, kind: str | None = None, *, x: str | None = None, by: str | None = None) -> "Figure":
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        x: str | None = None,
+        by: str | None = None,
+        scale: str | None = None,
+    ) -> "Figure":
         """A matplotlib figure: with no `kind`, the most telling one for this result.
 
-        The kinds are "steps", "subsets", "terms", "effects", "residuals", "validation", "calibration" and
-        "stability", and
-        with by() "coefficients". For "effects", `x` names the column across, and `by` gives a line for
-        each value of another. A notebook shows the figure; elsewhere call its `show` or `savefig`.
+        The kinds are "steps", "subsets", "terms", "effects", "contour", "boxcox", "residuals", "validation",
+        "calibration" and "stability", and with by() "coefficients". For "effects", `x` names the column across,
+        and `by` gives a line for each value of another; for "contour", `by` is the column upward. Both take
+        the `scale` of `means`. A notebook shows the figure; elsewhere call its `show` or `savefig`.
 
         >>> rs.fit("y ~ x1*x2", cement).plot("effects", x="x2", by="x1").savefig("effects.png")
         """
         from regsel_formula.report.plots import plot
 
-        return plot(self._outcome, kind, x, by)
+        return plot(self._outcome, kind, x, by, scale)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -136,7 +137,9 @@ def cure(name: str, request: Request, advice: str, lead_in: str = "") -> str:
 
 def dates_refused(name: str, request: Request) -> DataError:
     advice = (
-        f"turn it into a number such as days since the start, or write C({quote_name(name)}) for categories"
+        f"name it for a trend in days, or write C({quote_name(name)}) for categories"
+        if name in request.from_dot
+        else f"turn it into a number such as days since the start, or write C({quote_name(name)}) for categories"
     )
     return DataError(f'Column "{name}" holds dates or times. {cure(name, request, advice)}')
 
@@ -180,14 +183,14 @@ def _overflow_a_float(numbers: Any) -> bool:
 
 def _from_times(values: Any, are_durations: bool, name: str, request: Request) -> Column | Dates:
     """From an array of dates, timestamps or durations."""
-    _check_times(are_durations, name, request)
-    if name in request.compared:
+    _check_times(not are_durations, are_durations, name, request)
+    if name in request.compared or name in request.trends:
         return typed_dates(values)
     return _labels(*pd.factorize(pd.Index(values.to_pandas() if hasattr(values, "to_pandas") else values)))
 
 
-def _check_times(are_durations: bool, name: str, request: Request) -> None:
-    if not request.takes_dates(name):
+def _check_times(are_dates: bool, are_durations: bool, name: str, request: Request) -> None:
+    if not (request if are_dates else replace(request, trends=frozenset())).takes_dates(name):
         raise dates_refused(name, request)
     if are_durations and name in request.compared:
         raise durations_refused(name)
@@ -283,7 +286,9 @@ def _from_objects(values: Any, name: str, request: Request) -> Column:
     kinds = set(map(type, values[present]))
     for kind in kinds:
         if issubclass(kind, _TIMES):
-            _check_times(issubclass(kind, _DURATIONS), name, request)
+            _check_times(
+                issubclass(kind, datetime.date | np.datetime64), issubclass(kind, _DURATIONS), name, request
+            )
         elif not issubclass(kind, (str, np.bool_, pd.Interval, *_NUMBERS)):
             raise unusable(name, kind.__name__, request)
     if kinds and kinds <= {bool, np.bool_}:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,15 @@ import pyarrow as pa
 from regsel_formula.errors import DataError
 from regsel_formula.quoting import quote_name
 from regsel_formula.tables.columns import cure, dates_refused, durations_refused
-from regsel_formula.tables.dates import DATE, DURATION, TIME, DayOrder, are_date_levels, parse_dates
+from regsel_formula.tables.dates import (
+    DATE,
+    DURATION,
+    TIME,
+    DayOrder,
+    are_date_levels,
+    could_be_dates,
+    parse_dates,
+)
 from regsel_formula.tables.levels import (
     are_codes,
     as_labels,
@@ -59,10 +67,14 @@ class ReadPlan:
 
     def profile(self, chunk: Chunk) -> Profile:
         counts = {
-            name: CellCounts.of(column[:], self.notation, self.request.needs_exact(name))
+            name: CellCounts.of(column[:], self.notation, self._may_be_dates(name, column))
             for name, column in chunk.columns.items()
         }
         return Profile(len(chunk.index), counts)
+
+    def _may_be_dates(self, name: str, column: Any) -> bool:
+        is_trend = name in self.request.trends and isinstance(column, Text) and could_be_dates(column.levels)
+        return is_trend or self.request.needs_exact(name)
 
     def detect(self, profiles: Sequence[Profile], where_is: Callable[[int, int], str]) -> "ReadPlan":
         """This plan with the types, from the profile of each part. `where_is` takes a part and a row in it."""
@@ -84,7 +96,12 @@ class ReadPlan:
         request, has_text = self.request, bool(counts.labelled or counts.numeric or counts.other)
         if self.notation is None and bool(counts.typed) + bool(counts.dated) + has_text > 1:
             raise _types_disagree(name, "dates" if counts.dated else "numbers")
-        if counts.other and request.needs_exact(name) and (order := self._day_order(name, counts, where_is)):
+        is_trend = name in request.trends and counts.other and counts.mostly(DATE)
+        if (
+            counts.other
+            and (request.needs_exact(name) or is_trend)
+            and (order := self._day_order(name, counts, where_is))
+        ):
             return order
         if name not in request.as_factor:
             _refuse_doubtful(name, counts, request, self.notation, where_is)
@@ -111,6 +128,8 @@ class ReadPlan:
         if not is_compared and not (is_factor_of_dates and counts.mostly(DATE)):
             return None
         fitting = [] if counts.typed or counts.labelled else counts.dates.fitting(given)
+        # A trend must be clear too, but a table's own text can stay categories if it is not all dates.
+        is_compared |= name in request.trends and bool(self.notation or fitting)
         is_unwanted = not request.takes_dates(name) and (self.notation or name in request.from_dot)
         if is_unwanted and (fitting or counts.mostly(DATE)):
             raise dates_refused(name, request)
@@ -136,7 +155,7 @@ class ReadPlan:
                 f"; or if it means a missing value, give {spelt('missing', text)}" if self.notation else ""
             )
             raise DataError(
-                f'Column "{name}" is compared as dates, but "{text}" in {where_is(row)} is no date, or not in the '
+                f'Column "{name}" is read as dates, but "{text}" in {where_is(row)} is no date, or not in the '
                 f"order {given or 'of the others'}. Correct the cell{missing}."
             )
         return None
@@ -206,7 +225,7 @@ class ReadPlan:
                 truth = [str(level).lower() == "true" for level in column.levels]
                 return Labels(np.array([*truth, -1], np.int8)[column.codes], (False, True))
         dates = parse_dates([*column.levels, ""], [kind])[kind]
-        if name in self.request.compared:
+        if name in self.request.compared or name in self.request.trends:
             return dates[column.codes]
         labels = dates.labels()
         return Labels(labels.codes[column.codes], labels.levels)

@@ -18,6 +18,7 @@ T = TypeVar("T")
 Level = str | bool | int | float
 # From here on, a float cannot tell a whole number from the next.
 EXACT_LIMIT = 2**53
+_EPOCH, _DAY = np.datetime64(0, "us"), 86_400e6
 # What R, pandas and Arrow call the row labels that they have saved as a column.
 _INDEX_NAMES = frozenset({"", "Unnamed: 0", *(f"__index_level_{level}__" for level in range(8))})
 
@@ -42,7 +43,7 @@ class Labels:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Dates:
-    """A column of dates, with or without times of day. Only a column that a formula compares comes so.
+    """A column of dates, with or without times of day. It comes so where it is compared, or is a trend.
 
     Attributes:
         local: What the calendar and the clock showed, in microseconds; NaT where it is missing.
@@ -58,6 +59,15 @@ class Dates:
 
     def __getitem__(self, rows: Any) -> "Dates":
         return Dates(self.local[rows], self.offset[rows])
+
+    @classmethod
+    def of_days(cls, days: Any) -> "Dates":
+        return replace(cls.missing(len(days)), local=np.round(days * _DAY).astype("m8[us]") + _EPOCH)
+
+    def days(self) -> NDArray[np.float64]:
+        """Since 1970-01-01, and in UTC where there is a zone."""
+        instants = np.where(np.isnat(self.offset), self.local, self.local - self.offset)
+        return np.asarray((instants - _EPOCH) / np.timedelta64(1, "D"))
 
     def labels(self) -> Labels:
         """The dates as categories. Their levels are ISO text, which sorts by the calendar."""
@@ -127,8 +137,9 @@ class Request:
         from_dot: Those that only `.` asked for, so that a refusal can offer `- name`.
         compared: Those in a comparison or in an expression that makes a factor. Dates among them come as
             Dates, and float32 numbers as the decimals that they stand for.
-        as_terms: Those that also stand by themselves in the model, where dates are refused.
+        as_terms: Those that also stand by themselves in the model, where dates are refused unless trends.
         levels: For new data, the levels that the model knows for each column, to which its own are matched.
+        trends: Those that the terms name, where dates come as Dates, to be counted in days.
     """
 
     names: tuple[str, ...]
@@ -137,13 +148,18 @@ class Request:
     compared: frozenset[str] = frozenset()
     as_terms: frozenset[str] = frozenset()
     levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
+    trends: frozenset[str] = frozenset()
 
     def needs_exact(self, name: str) -> bool:
         """Whether the last digit of a value can matter, as it does not in a slope."""
         return name in self.as_factor or name in self.compared
 
     def takes_dates(self, name: str) -> bool:
-        return name in self.as_factor or (name in self.compared and name not in self.as_terms)
+        return (
+            name in self.as_factor
+            or name in self.trends
+            or (name in self.compared and name not in self.as_terms)
+        )
 
 
 class Scan(ABC):

@@ -147,7 +147,8 @@ class LeastSquaresFitter(Fitter):
         design = learn_design(self.design.frame.sample(sampler), is_part=True, known=schema)
         whole, own = self.design.encoder, design.encoder
         moved = {name for name, _ in whole.working_centers.items() ^ own.working_centers.items()}
-        if design.schema is not schema or own.layout is not whole.layout or not own.layout.can_shift(moved):
+        is_alike = design.schema is schema and own.layout is whole.layout and own.learned == whole.learned
+        if not is_alike or not own.layout.can_shift(moved):
             return self.on(design)
         # Only centers differ, so the training rows' own columns are combinations of those compressed.
         merged = compressed.expanded()

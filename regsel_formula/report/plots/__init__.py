@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, listed, require, suggest
 from regsel_formula.report.abridging import abridged
-from regsel_formula.report.plots import effects, groups, resampling, residuals, selection
+from regsel_formula.report.plots import effects, form, groups, resampling, residuals, selection
 from regsel_formula.report.plots.panel import Panel
 from regsel_formula.report.saving import Outcome
 
@@ -23,11 +23,15 @@ class PlotKind:
         section: The kind of Section that it illustrates.
         panels: Of that section's ResultTable, or else of the whole outcome. There may be none.
         needs: What a result that has no such plot lacks.
+        takes_options: Whether `panels` also takes x, by and scale.
+        asked_by: A report has it only with a table of this kind, if one is named.
     """
 
     section: str
-    panels: Callable[[Any], Iterable[Panel]]
+    panels: Callable[..., Iterable[Panel]]
     needs: str
+    takes_options: bool = False
+    asked_by: str | None = None
 
 
 _SEVERAL_MODELS = "a search that lists several models: select(..., method=subsets), method=all or top=10"
@@ -37,7 +41,11 @@ KINDS = {
     ),
     "subsets": PlotKind("subsets", selection.subsets, _SEVERAL_MODELS),
     "terms": PlotKind("subsets", selection.terms, _SEVERAL_MODELS),
-    "effects": PlotKind("criteria", effects.effects, "one model with a term"),
+    "effects": PlotKind("criteria", effects.effects, "one model with a term", True),
+    "contour": PlotKind(
+        "criteria", form.contour, "a second-order surface in two columns, or x= and by=", True, "optimum"
+    ),
+    "boxcox": PlotKind("boxcox", form.boxcox, "boxcox(y) as the left side"),
     "residuals": PlotKind(
         "criteria", residuals.residuals, "one inexact fit and its rows, which a saved model does not hold"
     ),
@@ -57,16 +65,27 @@ def sources(outcome: Outcome) -> list[tuple[str, Any]]:
     return [(table.kind, table) for table in reversed(outcome)]
 
 
-def plot(outcome: Outcome, kind: str | None, x: str | None = None, by: str | None = None) -> "Figure":
+def plot(
+    outcome: Outcome, kind: str | None, x: str | None = None, by: str | None = None, scale: str | None = None
+) -> "Figure":
     name = None if kind is None else str(kind).casefold()
     if name is not None and name not in KINDS:
         raise RegselError(f'There is no plot "{kind}". {suggest(name, KINDS, "plots")}')
-    if x is None and by is None:
+    if (
+        name is None
+        and isinstance(outcome, Analysis)
+        and outcome.tables
+        and outcome.tables[-1].kind == "optimum"
+    ):
+        name = "contour" if len(outcome.tables[-1].columns["point"]) > 1 else "effects"
+    if x is None and by is None and scale is None:
         panels = next((panels for _, panels in _plots(outcome, name)), None)
-    elif name in (None, "effects") and isinstance(outcome, Analysis):
-        panels = list(effects.effects(outcome, x, by))
+    elif KINDS[name or "effects"].takes_options and isinstance(outcome, Analysis):
+        panels = list(KINDS[name or "effects"].panels(outcome, x, by, scale))
     else:
-        raise RegselError('x= and by= apply only to the plot "effects" of one model. Leave them out.')
+        raise RegselError(
+            'x=, by= and scale= apply only to the plots "effects" and "contour" of one model. Leave them out.'
+        )
     if not panels:
         others = dict.fromkeys(f'"{other}"' for other, _ in _plots(outcome, None))
         cause = f'The plot "{name}" needs {KINDS[name].needs}.' if name else "There is nothing to plot."

@@ -10,14 +10,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import recode
-from regsel_formula.design.summaries import NumericSummary, Summary
+from regsel_formula.design.summaries import NumericSummary, Summary, date_text
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.inference.effects import MarginalEffects
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import linear_predictor
-from regsel_formula.report.plots.panel import COLORS, Panel, dots, legend, mean_label, name_columns, short
+from regsel_formula.report.plots.panel import (
+    COLORS,
+    Panel,
+    date_axis,
+    dots,
+    legend,
+    mean_label,
+    name_columns,
+    short,
+)
 from regsel_formula.tables.model import Level, level_text
 
 if TYPE_CHECKING:
@@ -34,13 +44,14 @@ class _Axis:
     values: Sequence[Level]
     is_factor: bool
     omitted: int = 0
+    is_date: bool = False
 
     @classmethod
     def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[Level]) -> "_Axis":
-        levels = summary.levels
+        levels, is_date = summary.levels, isinstance(summary, NumericSummary) and summary.is_date
         if levels is None:
-            return cls(column, numbers, False)
-        return cls(column, levels[:most], True, max(len(levels) - most, 0))
+            return cls(column, numbers, False, is_date=is_date)
+        return cls(column, levels[:most], True, max(len(levels) - most, 0), is_date)
 
     @property
     def label(self) -> str:
@@ -49,18 +60,26 @@ class _Axis:
 
     @property
     def names(self) -> list[str]:
+        if self.is_date:
+            return [date_text(float(value)) for value in self.values]
         return [short(level_text(value), 22) if self.is_factor else f"{value:.4g}" for value in self.values]
 
-    def places(self, batch: Batch) -> Any:
+    def places(self, encoder: Encoder, batch: Batch) -> Any:
         """For each row, the position of its level (negative if not shown), or of the nearest number."""
-        column = batch.columns[self.column]
         if self.is_factor:
+            variable = encoder.variables.get(encoder.column_variables[self.column])
+            column = (
+                batch.evaluator(encoder.state).value(variable) if variable else batch.columns[self.column]
+            )
             return recode(column, {level_text(level): at for at, level in enumerate(self.values)})
-        return np.abs(np.subtract.outer(np.asarray(column), np.array(self.values, float))).argmin(axis=1)
+        values = batch.evaluator({}).column(self.column)
+        return np.abs(np.subtract.outer(values, np.array(self.values, float))).argmin(axis=1)
 
 
-def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> Iterator[Panel]:
-    table = MarginalEffects(analysis.estimate, analysis.percentiles)
+def effects(
+    analysis: Analysis, x: str | None = None, by: str | None = None, scale: str | None = None
+) -> Iterator[Panel]:
+    table = MarginalEffects(analysis.estimate, analysis.percentiles, scale=scale)
     summaries = {column: table.summary(column) for column in analysis.estimate.encoder.column_variables}
     pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
     caption = (
@@ -74,12 +93,12 @@ def effects(analysis: Analysis, x: str | None = None, by: str | None = None) -> 
     if len(pairs) > _MOST_PANELS:
         caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest t statistics."
     for across, within in pairs[:_MOST_PANELS]:
-        horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, _span(table, across))
+        horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, span_of(table, across))
         lines = None
         if within is not None:
             lines = _Axis.of(within, summaries[within], len(COLORS), table.default_values(within))
         title = f"Effect of {short(across, 20)}" + ("" if within is None else f", by {short(within, 20)}")
-        yield Panel(title, partial(_draw, analysis, horizontal, lines), caption)
+        yield Panel(title, partial(_draw, analysis, table, horizontal, lines), caption)
 
 
 def _asked(x: str | None, by: str | None, summaries: Mapping[str, Summary]) -> tuple[str, str | None]:
@@ -126,7 +145,7 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
     return found
 
 
-def _span(table: MarginalEffects, column: str) -> Sequence[float]:
+def span_of(table: MarginalEffects, column: str) -> Sequence[float]:
     """Across the data's range; in a loaded model, which does not know that, from the 5th to the 95th percentile."""
     if not isinstance(summary := table.summary(column), NumericSummary):
         return ()
@@ -135,13 +154,18 @@ def _span(table: MarginalEffects, column: str) -> Sequence[float]:
     return list(np.linspace(low, high, _POINTS_OF_A_CURVE))
 
 
-def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") -> None:
+def _draw(
+    analysis: Analysis, effects: MarginalEffects, across: _Axis, lines: _Axis | None, axes: "Axes"
+) -> None:
     residuals, line_of, x_of = _rows(analysis, across, lines)
     if not across.is_factor and len(x_of):  # more points where the rows are, as log(x) bends there
         dense = np.quantile(x_of, np.linspace(0, 1, _POINTS_OF_A_CURVE), method="nearest")
         across = replace(across, values=list(np.union1d(np.array(across.values, float), dense)))
     at = {axis.column: axis.values for axis in (lines, across) if axis}
-    table = MarginalEffects(analysis.estimate, analysis.percentiles).means(list(at), at).columns
+    table = effects.means(list(at), at).columns
+    model = analysis.estimate
+    linear = replace(effects, scale="link").mean_values(at).reshape(-1, len(across.values))
+    has_points = model.family.is_normal or effects.scale != "link"
     estimate, lower, upper = (
         np.reshape(table[name], (-1, len(across.values))) for name in ("estimate", "lower", "upper")
     )
@@ -152,10 +176,10 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
     for line, color in enumerate(COLORS[: len(estimate)]):
         own, shift = line_of == line, slot * (line - (len(estimate) - 1) / 2)
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, own.sum()) * slot
-        y = residuals[own] + (
-            np.interp(x_of[own], x, estimate[line]) if analysis.estimate.family.is_normal else 0
-        )
-        dots(axes, x_of[own] + shift + jitter, y, color, among=3 * len(residuals))
+        y = residuals[own] + (np.interp(x_of[own], x, linear[line]) if model.family.is_normal else 0)
+        y = model.encoder.inverse(y) if effects.scale == "response" and model.smearing else y
+        if has_points:
+            dots(axes, x_of[own] + shift + jitter, y, color, among=3 * len(residuals))
         if across.is_factor:
             left, right = x + shift - 0.45 * slot, x + shift + 0.45 * slot
             axes.bar(x + shift, upper[line] - lower[line], 0.9 * slot, lower[line], color=color, alpha=0.25)
@@ -174,7 +198,9 @@ def _draw(analysis: Analysis, across: _Axis, lines: _Axis | None, axes: "Axes") 
     if lines:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {}
         legend(axes, handles, lines.names, title=lines.label.replace(" (", "\n("), **beside)
-    axes.set(xlabel=across.label, ylabel=mean_label(analysis.estimate))
+    axes.set(xlabel=across.label, ylabel=mean_label(model, effects.scale))
+    if across.column in model.encoder.dates and not across.is_factor:
+        date_axis(axes.xaxis)
 
 
 def _rows(analysis: Analysis, across: _Axis, lines: _Axis | None) -> tuple[Any, Any, Any]:
@@ -187,8 +213,8 @@ def _rows(analysis: Analysis, across: _Axis, lines: _Axis | None) -> tuple[Any, 
         residuals = (
             observed - linear_predictor(predictor, batch)[0] if predictor.family.is_normal else observed
         )
-        line = lines.places(batch) if lines else np.zeros(len(batch))
-        x = across.places(batch) if across.is_factor else batch.columns[across.column]
+        line = lines.places(encoder, batch) if lines else np.zeros(len(batch))
+        x = across.places(encoder, batch) if across.is_factor else batch.evaluator({}).column(across.column)
         parts.append(np.array([residuals, np.where(across.is_factor & (np.asarray(x) < 0), -1, line), x]))
     residuals, line, x = np.hstack(parts)
     return residuals, line, x

@@ -75,9 +75,19 @@ def dots(axes: "Axes", x: Any, y: Any, color: str = BLUE, among: int | None = No
     axes.plot(x, y, "o", color=color, markersize=size, alpha=alpha, mew=0, rasterized=count > 600)
 
 
-def mean_label(estimate: Estimate) -> str:
+def mean_label(estimate: Estimate, scale: str | None = None) -> str:
     """What a fitted value is of."""
     response, coding = estimate.encoder.response.name, estimate.encoder.coding
+    if scale == "link" or not estimate.family.is_binomial:
+        return short(estimate.subject(scale), 40)
     if coding.classes:
         return f"P({short(f'{response} = {level_text(coding.classes[1])}')})"
-    return f"P({short(response)})" if estimate.family.is_binomial else short(response)
+    return f"P({short(response)})"
+
+
+def date_axis(axis: Any) -> None:
+    """For one in days since 1970, which is how matplotlib counts them too."""
+    from matplotlib import dates
+
+    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

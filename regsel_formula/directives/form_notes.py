@@ -1,0 +1,66 @@
+"""What the summary says about a model's form: its power, knots, merged levels, dates and units."""
+
+from collections.abc import Iterator
+
+from regsel_formula.design.boxcox import POWERS
+from regsel_formula.design.design import Design
+from regsel_formula.design.levels import merging_key
+from regsel_formula.design.summaries import FactorSummary, NumericSummary
+from regsel_formula.directives.analysis import ResultTable
+from regsel_formula.errors import listed
+from regsel_formula.models.estimate import Estimate
+
+
+def boxcox_tables(design: Design) -> Iterator[ResultTable]:
+    if not (profile := design.power_profile):
+        return
+    found, (powers, heights) = profile.described()
+    notes = ["The limits are 95% ones. Standard errors and tests below take the power as known."]
+    at_end = (
+        f"The best power lies at or past {found['power']:g}, where the search for it ends. "
+        "No power may suit this response."
+    )
+    yield ResultTable(
+        "boxcox",
+        f"Box-Cox power of {design.encoder.inverse.name}, on all the candidates",
+        {name: [value] for name, value in found.items()},
+        notes,
+        [at_end] * (found["power"] in POWERS[[0, -1]]),
+        {"powers": powers.tolist(), "heights": heights.tolist()},
+        early=True,
+    )
+
+
+def design_notes(design: Design) -> Iterator[str]:
+    encoder, state = design.encoder, design.encoder.state
+    if dates := [
+        name for name, s in encoder.summaries.items() if isinstance(s, NumericSummary) and s.is_date
+    ]:
+        yield f"Dates count in days since 1970-01-01: {listed(dates)}."
+    merged = []
+    for name in (name for name in encoder.variables if merging_key(name) in state):
+        summary, kept = design.schema.arguments[merging_key(name)], state[merging_key(name)]["kept"]
+        assert isinstance(summary, FactorSummary)
+        merged.append(f"{name} ({len(summary.counts) - len(kept):,} of {len(summary.counts):,})")
+    if merged:
+        yield f'Rare levels are merged into "other", which also takes unseen ones: {listed(merged)}.'
+
+
+def model_notes(estimate: Estimate) -> Iterator[str]:
+    encoder = estimate.encoder
+    splines = {
+        name: encoder.state[name]["knots"][1:-1]
+        for name in estimate.layout.curves
+        if name in estimate.layout.variables
+    }
+    if splines:
+        knots = [f"{name} at {', '.join(f'{knot:.6g}' for knot in own)}" for name, own in splines.items()]
+        yield (
+            "A spline's coefficients are its heights above the line through its two ends, at its inner knots: "
+            f"{'; '.join(knots[:8])}{' and more' * (len(knots) > 8)}."
+        )
+    if estimate.smearing:
+        yield (
+            f"Coefficients, criteria, means and predictions are of {encoder.response_text}. "
+            f'For the mean of {encoder.inverse.name} itself, give scale="response".'
+        )

@@ -1,0 +1,44 @@
+"""The pass over the rows that gives a model of a transformed response its Smearing."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from regsel_formula.design.batch import Batch
+from regsel_formula.design.design import Design
+from regsel_formula.linalg.quadrature import Quadrature
+from regsel_formula.models.estimate import PointEstimate
+from regsel_formula.models.prediction import linear_predictor
+from regsel_formula.models.smearing import Smearing
+
+
+def find_smearing(model: PointEstimate, design: Design) -> Smearing | None:
+    """None unless the model is by least squares, and its left side's inverse gives every row its own value back."""
+    if not (model.family.is_normal and model.encoder.inverse.steps):
+        return None
+    own, null, variances, is_undone = design.frame.reduce(partial(_of_batch, model), _merge, "smearing")
+    return Smearing(own, null, float(own.weights.sum() / variances)) if is_undone else None
+
+
+def _of_batch(model: PointEstimate, batch: Batch) -> tuple[Any, ...]:
+    encoder = model.encoder
+    _, y, offset, weights, _ = encoder.observations(batch)
+    root, inner = (
+        1.0 if weights is None else np.sqrt(weights),
+        batch.evaluator(encoder.state).numbers(encoder.inverse.inner),
+    )
+    own, null = (
+        (y - linear) * root for linear in (linear_predictor(model, batch)[0], model.null_intercept + offset)
+    )
+    is_undone = (np.abs(encoder.inverse(y) - inner) <= 1e-4 * np.abs(inner).max()).all()
+    return (
+        Quadrature.of(own),
+        Quadrature.of(null),
+        len(y) if weights is None else np.sum(1 / weights),
+        is_undone,
+    )
+
+
+def _merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    return a[0].merge(b[0]), a[1].merge(b[1]), a[2] + b[2], a[3] and b[3]
