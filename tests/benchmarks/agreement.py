@@ -85,7 +85,7 @@ def real_table(rng, catalogue):
     )
 
 
-def random_job(rng, table):
+def random_job(rng, table, offset="offset({x}/7)"):
     """`plain` formulas are hierarchical and have no powers, which is where R's step and car agree with our rules."""
     names = [c for c in table if c[0] in "nf"]
     plain = bool(rng.random() < 0.6)
@@ -101,7 +101,7 @@ def random_job(rng, table):
             "{x}^3",
             "log(abs({x}) + 1)",
             "I({x} > {middle})",
-            "offset({x}/7)",
+            offset,
         ]
     ours, theirs = [], []
     for shape in rng.choice(shapes, rng.integers(1, 4)):
@@ -139,6 +139,13 @@ def same_squares(ours, theirs, total):
     return np.allclose([ours[t] for t in ours], [theirs[t] for t in ours], rtol=1e-6, atol=1e-9 * total)
 
 
+def same_path(job, table, theirs):
+    joint = "" if job["method"] == "backward" else ", joint=false"
+    steps = rs.fit(f"{job['ours']} | select({job['criterion']}, method={job['method']}{joint})", table).steps
+    ours = [("+" if a == "add" else "-", canonical(t)) for a, t in zip(steps.action, steps.term, strict=True)]
+    return ours == [(step[0], canonical(step[2:])) for step in theirs]
+
+
 def comparisons(job, table, theirs):
     """(what, whether it agrees) for everything that R computed."""
     result = rs.fit(job["ours"], table)
@@ -159,14 +166,7 @@ def comparisons(job, table, theirs):
         and result.criteria["p"] < result.criteria["n"]
         and result.criteria["R2"] < 1 - 1e-12
     ):
-        joint = "" if job["method"] == "backward" else ", joint=false"
-        steps = rs.fit(
-            f"{job['ours']} | select({job['criterion']}, method={job['method']}{joint})", table
-        ).steps
-        ours = [
-            ("+" if a == "add" else "-", canonical(t)) for a, t in zip(steps.action, steps.term, strict=True)
-        ]
-        yield "step path", ours == [(step[0], canonical(step[2:])) for step in theirs["steps"]]
+        yield "step path", same_path(job, table, theirs["steps"])
 
 
 def main(count=600, seed=0):
