@@ -16,7 +16,8 @@ def influence(residuals: Residuals) -> dict[str, Floats]:
     # As in R, a generalized model's residual comes from the deviance that the row's removal would save.
     own = rows.deviance_residuals(estimate.family)
     with np.errstate(all="ignore"):
-        dispersion_without = np.maximum(own @ own - own**2 / (1 - h), 0) / (df - 1 or np.nan)
+        left = own @ own - own**2 / (1 - h)  # only for least squares is this exact, and so never negative
+        dispersion_without = (np.maximum(left, 0) if estimate.family.is_normal else left) / (df - 1 or np.nan)
         saved = np.sqrt(
             (own**2 + squared * h * (1 - h)) / (dispersion_without if estimate.family.has_dispersion else 1)
         )

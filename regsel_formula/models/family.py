@@ -74,8 +74,10 @@ class Family:
         return self.distribution.losses[self.link.name]
 
     def variance(self, mean: Any) -> Any:
-        """Never quite 0, as that of a probability which has been rounded to 1 would be."""
-        return np.maximum(self.distribution.variance(mean, self.theta), 1e-17 if self.is_binomial else 1e-300)
+        """Never quite 0, as that of a probability which has been rounded to 1 would be; and never infinite."""
+        with np.errstate(over="ignore"):
+            variance = self.distribution.variance(mean, self.theta)
+        return variance if self.is_normal else np.clip(variance, 1e-17 if self.is_binomial else 1e-300, 1e300)
 
     def information(self, eta: Floats, theta: Any = None) -> Any:
         """The expected curvature of the loss: the working weight of a row of weight 1."""

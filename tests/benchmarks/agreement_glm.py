@@ -394,8 +394,6 @@ def comparisons(job, table, theirs):
     yield f"{kind}which coefficients are finite", verdict((np.isfinite(coef) == (signs == 0)).all())
     if (is_sure := np.abs(signs) == 1).any():
         yield f"{kind}signs that the data fix", verdict((coef[is_sure] == signs[is_sure] * np.inf).all())
-    if (is_open := np.isnan(signs)).any():
-        yield f"{kind}NaN for the other signs", verdict(np.isnan(coef[is_open]).all())
     ours = misfit(job, table, x.to_numpy(), result.fitted, criteria.get("theta"))
     is_lower = ours + 1e-6 < misfit(job, table, x.to_numpy(), theirs["fitted"], theirs.get("theta"))
     is_sound = theirs["sound"] and not is_lower

@@ -192,7 +192,7 @@ def test_collinear_columns_and_far_origins_cost_no_digits():
 
 def test_a_fit_that_does_not_converge_gives_no_number_and_no_proof(monkeypatch):
     formula, fit_with = "event ~ x + z + g | family(binomial)", newton.newton
-    monkeypatch.setattr(newton, "_MOST_ITERATIONS", 2)
+    monkeypatch.setattr(newton, "_MOST_ITERATIONS", 1)
     with pytest.raises(rs.ModelError, match="did not converge"):
         rs.fit(formula, DATA)
     monkeypatch.undo()
@@ -202,7 +202,7 @@ def test_a_fit_that_does_not_converge_gives_no_number_and_no_proof(monkeypatch):
         fits.converged[1:], fits.deviance[1:] = False, np.inf
         return fits
 
-    monkeypatch.setattr("regsel_formula.models.glm.likelihood.newton", fails_in_stacks)
+    monkeypatch.setattr("regsel_formula.models.glm.likelihood.converge", fails_in_stacks)
     with pytest.warns(rs.RegselWarning, match="did not converge"):
         assert rs.fit(f"{formula} | select(AIC, top=3)", DATA).proven is False
 
@@ -251,6 +251,14 @@ def test_a_share_with_its_trials_as_weights_is_the_same_model():
 
     close(pd.Series(shares.criteria), pd.Series(counted.criteria))
     close(counted.criteria["loglik"], stats.binom.logpmf(DATA.hits, DATA.m, counted.fitted).sum())
+
+
+def test_the_inverse_link_starts_where_every_row_has_a_mean():
+    data = {"y": [2, 3, 4, 5, 3, 6], "x": range(1, 7), "o": np.arange(6) / 5}
+
+    result = rs.fit("y ~ x + offset(o) | family(gamma, link=inverse)", pd.DataFrame(data))
+
+    close(result.criteria["deviance"], 0.33611, rtol=2e-5)  # by R
 
 
 def test_gammas_likelihood_is_rs():

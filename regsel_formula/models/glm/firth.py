@@ -20,6 +20,7 @@ _TOLERANCE = 1e-19
 _NUDGE = 1e-4
 
 
+@np.errstate(invalid="ignore")
 def fit_firth(rows: Rows, models: Models, penalized: Bools | None = None) -> tuple[Fits, Floats]:
     """The fits, and their penalized deviances.
 
@@ -27,11 +28,22 @@ def fit_firth(rows: Rows, models: Models, penalized: Bools | None = None) -> tup
     """
     coef, count = models.coef.copy(), len(models)
     whole = models if penalized is None else replace(models, free=penalized)
-    deviance, penalty, converged = np.full(count, np.inf), np.zeros(count), np.zeros(count, dtype=bool)
+    (deviance, best), last_coef, converged = (
+        np.full((2, count), np.inf),
+        coef.copy(),
+        np.zeros(count, dtype=bool),
+    )
     active, last_step, length = np.arange(count), np.zeros(coef.shape), np.ones(count)
     for _ in range(_MOST_ITERATIONS):
         own = replace(whole, coef=coef)[active]
         at, each = expand(rows, own, expected=True), np.arange(len(active))[:, None]
+        penalized_now = at.deviance - np.linalg.slogdet(at.hessian)[1]
+        # Other links' roots are near the least of this too, so a step that raises it much has gone too far.
+        if (is_worse := ~(penalized_now <= best[active] + 1)).any():
+            back = active[is_worse]
+            coef[back], length[back], last_step[back] = (3 * last_coef[back] + coef[back]) / 4, 1, 0
+            continue
+        best[active], last_coef[active] = penalized_now, own.coef
         is_free = models.free[active[:, None], at.columns]
         inverse = solve(at.hessian, None) * own.free[each, at.columns][:, :, None]
         added_score, added_hessian = rows.sum(partial(_adjustment, rows.family, own, at.columns, inverse))
@@ -44,7 +56,6 @@ def fit_firth(rows: Rows, models: Models, penalized: Bools | None = None) -> tup
         gain = np.einsum("mi,mi->m", score, own_step)
         converged[active] = is_done = gain <= _TOLERANCE * rows.weight
         deviance[active[is_done]] = at.deviance[is_done]
-        penalty[active[is_done]] = np.linalg.slogdet(at.hessian[is_done])[1]
         # The steps shrink only geometrically, so each is stretched by what the last two say of the rate.
         before = last_step[active[:, None], at.columns]
         along = np.einsum("mi,mij,mj->m", before, hessian, before)
@@ -59,7 +70,7 @@ def fit_firth(rows: Rows, models: Models, penalized: Bools | None = None) -> tup
         coef[active[goes_on]] += share[goes_on, None] * step[goes_on]
         if not len(active := active[goes_on]):
             break
-    return Fits(replace(models, coef=coef), deviance, converged), deviance - penalty
+    return Fits(replace(models, coef=coef), deviance, converged), best
 
 
 def _adjustment(family: Family, models: Models, columns: Ints, inverse: Floats, block: Block) -> Sums:

@@ -21,11 +21,11 @@ from regsel_formula.models.family import LARGEST_THETA, Family
 from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.extremes import Extremes
 from regsel_formula.models.glm.firth import fit_firth
-from regsel_formula.models.glm.newton import Fits, NewtonFits, Starts, newton
+from regsel_formula.models.glm.newton import Fits, NewtonFits, Starts, converge, newton
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 from regsel_formula.models.glm.theta import fit_with_theta
 from regsel_formula.models.glm.warm_start import warm_start
-from regsel_formula.models.links import LOGIT
+from regsel_formula.models.links import INVERSE, LOGIT
 from regsel_formula.models.testing import Likelihood
 
 
@@ -33,6 +33,7 @@ class Totals(NamedTuple):
     """Sums over the rows: of their weights, of y and of the offset times those, and of the likelihood's constant.
 
     Attributes:
+        least_offset: Not a sum.
         at_edges: The weight of the rows whose response is at an edge of the range.
     """
 
@@ -41,6 +42,7 @@ class Totals(NamedTuple):
     offset: float
     constant: float
     at_edges: float
+    least_offset: float
 
     @classmethod
     def of(cls, encoder: Encoder, family: Family, batch: Batch) -> "Totals":
@@ -51,17 +53,21 @@ class Totals(NamedTuple):
         constant = 0.0 if family.is_quasi else family.distribution.constant(rows)
         at_edges = sum((y == edge) * rows.weights for edge in family.distribution.edges)
         each = rows.weights, y * rows.weights, offset * rows.weights, constant, at_edges
-        return cls(*(float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each))
+        return cls(
+            *(float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each), float(np.min(offset))
+        )  # type: ignore[call-arg]
 
     def merge(self, other: "Totals") -> "Totals":
-        return Totals(*(a + b for a, b in zip(self, other, strict=True)))
+        sums = Totals(*(a + b for a, b in zip(self, other, strict=True)))
+        return sums._replace(least_offset=min(self.least_offset, other.least_offset))
 
     def level(self, family: Family) -> float:
         """About the intercept of the model without terms, and finite even if no row has an event."""
         mean, edges = self.response / self.weight, family.distribution.edges
-        return (
-            float(family.link.apply(abs(mean - 0.01) if mean in edges else mean)) - self.offset / self.weight
-        )
+        offset = (
+            self.least_offset if family.link is INVERSE else self.offset / self.weight
+        )  # there eta must be above 0
+        return float(family.link.apply(abs(mean - 0.01) if mean in edges else mean)) - offset
 
     def unit(self, family: Family) -> float:
         """About the deviance of a row of weight 1. For quasi counts, it shrinks with their unit."""
@@ -79,7 +85,7 @@ def maximize(rows: Rows, models: Models, starts: Starts) -> Fits:
     """Fit a stack of models in the way that their family asks for."""
     if rows.family.firth:  # its equations can have several roots, so every fit starts alike
         return fit_firth(rows, replace(models, coef=starts.coef))[0]
-    return fit_with_theta(rows, models, starts) if rows.family.has_theta else newton(rows, models, starts)
+    return fit_with_theta(rows, models, starts) if rows.family.has_theta else converge(rows, models, starts)
 
 
 def pearson(rows: Rows, models: Models) -> Floats:
@@ -151,7 +157,13 @@ class GlmLikelihood(Likelihood):
             self._fit.last if isinstance(self._fit, NewtonFits) else None,
             float(pearson(rows, models)[0]),
         )
-        if not (at is not None and family.loss.is_canonical and at.gain[0] < 1e-15 * rows.weight * rows.unit):
+        # With many rows, the last Hessian is worth reusing, and none of them has a leverage that would show the step.
+        if not (
+            at is not None
+            and family.loss.is_canonical
+            and rows.n > 10**5
+            and at.gain[0] < 1e-15 * rows.weight * rows.unit
+        ):
             at = expand(rows, models, expected=True)
         values, separation = np.linalg.eigvalsh(at.hessian[0]), None
         if basis.rank and values[0] < 1e-4 * max(values[-1], self._totals.unit(family)):
@@ -190,7 +202,8 @@ class GlmLikelihood(Likelihood):
         length = float(np.linalg.norm(ones)) or 1.0
         coef = np.array([[self._totals.level(self._family) * length * intercept]])
         models = Models(np.array([[intercept]]), coef, self._fit.models.theta)
-        fit = newton(self._rows.in_basis(ones / length), models, Starts(coef, np.inf))
+        rows = self._rows.in_basis(ones / length)
+        fit = (maximize if self._family.firth else newton)(rows, models, Starts(coef, np.inf))
         return float(fit.models.coef[0, 0] / length), float(fit.deviance[0])
 
     @cached_property

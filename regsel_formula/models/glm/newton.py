@@ -51,6 +51,35 @@ def is_converged(rows: Rows, at: TaylorExpansion) -> Bools:
     return np.asarray(at.gain <= _TOLERANCE * (rows.weight * curvature + at.deviance))
 
 
+def converge(rows: Rows, models: Models, starts: Starts) -> Fits:
+    """As `newton`. A fit that crawls, as the ridge swamps a faint direction, goes on in a basis where none is faint."""
+    fits = newton(rows, models, starts)
+    stuck = np.flatnonzero(~fits.converged & np.isfinite(fits.last.gain))
+    for row in stuck[:, None]:
+        own, at, free = rows, fits.last[row], np.flatnonzero(models.free[row[0]])
+        basis, coef = np.asarray(np.eye(models.free.shape[1])), at.anchor
+        for _ in range(6):
+            values, vectors = np.linalg.eigh(at.hessian[0, : len(free), : len(free)])
+            # Nothing is stretched, as the tolerance follows the largest curvature.
+            values, change = np.maximum(values, 1e-14 * values[-1]), np.eye(len(basis))
+            change[np.ix_(free, free)] = vectors * np.sqrt(values[0] / values)
+            own, basis, coef = (
+                own.in_basis(change),
+                basis @ change,
+                np.asarray(np.linalg.solve(change, coef.T).T),
+            )
+            found = newton(own, replace(models[row], coef=coef), Starts(coef, np.inf))
+            at, coef = found.last, found.last.anchor
+            if found.converged[0]:
+                fits.models.coef[row], fits.deviance[row], fits.converged[row] = (
+                    found.models.coef @ basis.T,
+                    found.deviance,
+                    True,
+                )
+                break
+    return Fits(fits.models, fits.deviance, fits.converged) if len(stuck) else fits
+
+
 def newton(
     rows: Rows,
     models: Models,
@@ -83,6 +112,6 @@ def newton(
         slack = _ROUNDING * (before + rows.weight * rows.unit) + 2 * negligible * rows.weight
         is_better = (trial.deviance <= before + slack) & np.isfinite(trial.gain)
         last.assign(active[is_better], trial if is_better.all() else trial[is_better])
-        length[active] = np.where(is_better, 1, length[active] / 2)
+        length[active] = np.where(is_better, np.minimum(8 * length[active], 1), length[active] / 3)
     deviance = np.where(converged, np.maximum(last.deviance - np.nan_to_num(last.gain), 0), np.inf)
     return NewtonFits(replace(models, coef=last.anchor + last.step), deviance, converged, last)
