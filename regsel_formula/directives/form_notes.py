@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from regsel_formula.design.boxcox import POWERS
 from regsel_formula.design.design import Design
 from regsel_formula.design.levels import merging_key
-from regsel_formula.design.summaries import FactorSummary, NumericSummary
+from regsel_formula.design.summaries import FactorSummary, NumericSummary, date_text
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.errors import listed
 from regsel_formula.models.estimate import Estimate
@@ -48,19 +48,18 @@ def design_notes(design: Design) -> Iterator[str]:
 
 def model_notes(estimate: Estimate) -> Iterator[str]:
     encoder = estimate.encoder
-    splines = {
-        name: encoder.state[name]["knots"][1:-1]
-        for name in estimate.layout.curves
-        if name in estimate.layout.variables
-    }
-    if splines:
-        knots = [f"{name} at {', '.join(f'{knot:.6g}' for knot in own)}" for name, own in splines.items()]
+    knots = []
+    for name in (name for name in estimate.layout.curves if name in estimate.layout.variables):
+        is_date = encoder.variables[name].base.column in encoder.dates
+        own = (date_text(round(at)) if is_date else f"{at:.6g}" for at in encoder.state[name]["knots"][1:-1])
+        knots.append(f"{name} at {', '.join(own)}")
+    if knots:
         yield (
             "A spline's coefficients are its heights above the line through its two ends, at its inner knots: "
             f"{'; '.join(knots[:8])}{' and more' * (len(knots) > 8)}."
         )
     if estimate.smearing:
         yield (
-            f"Coefficients, criteria, means and predictions are of {encoder.response_text}. "
+            f"Coefficients, criteria, means and predictions are of {encoder.response.text}. "
             f'For the mean of {encoder.inverse.name} itself, give scale="response".'
         )

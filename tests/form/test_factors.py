@@ -148,8 +148,9 @@ def test_a_trend_goes_with_curves_breaks_means_and_plots():
     assert means.day.tolist() == ["2023-05-22", "2023-05-23"]
     close(
         dates.slopes("day").estimate,
-        numbers.slopes("n", at=list(np.percentile(data.n, [25, 50, 75]).round())).estimate,
+        numbers.slopes("n").estimate,
     )
+    assert f"ns(day, 3) at {DAYS[33]:%Y-%m-%d}, {DAYS[66]:%Y-%m-%d}" in " ".join(dates.summary().split())
     assert "Date" in type(dates.plot("effects").axes[0].xaxis.get_major_formatter()).__name__
     close(
         rs.fit("y ~ I(day - first)", data.assign(first=DAYS[0])).coef,

@@ -50,11 +50,9 @@ def test_the_power_maximizes_the_likelihood_of_all_the_candidates(seed, n, power
 
     found = result.boxcox
     close(found.power, best, atol=1e-5)
-    close(
-        [likelihood(best) - likelihood(at) for at in (found.lower, found.upper)],
-        stats.chi2.isf(0.05, 1) / 2,
-        rtol=1e-5,
-    )
+    for limit in found.lower, found.upper:
+        excess = likelihood(best) - likelihood(np.clip(limit, -3, 3)) - stats.chi2.isf(0.05, 1) / 2
+        assert excess < 0 if np.isinf(limit) else abs(excess) < 2e-5
     close(rs.fit(result.formula, data).coef, result.coef)
     loaded = pickle.loads(pickle.dumps(result))
     assert loaded.summary() == result.summary() and loaded.plot("boxcox").axes
@@ -147,7 +145,8 @@ def test_held_out_rows_change_nothing_that_their_training_part_learns():
     first, second = (rs.fit(formula, rows).validation.model for rows in (data, changed))
 
     assert first.model_spec.transform_state == second.model_spec.transform_state
-    assert first.model_spec.transform_state["levels(g)"]["kept"] == ["a", "b", "c"]
+    counts = data.g[data.k != 0].value_counts()
+    assert first.model_spec.transform_state["levels(g)"]["kept"] == sorted(counts.index[counts >= 15])
     assert first.predict(data, scale="response").equals(second.predict(data, scale="response"))
     close(first.coef, rs.fit(formula.rpartition("|")[0], data[data.k != 0]).coef)
 

@@ -172,7 +172,7 @@ def test_a_streamed_file_has_the_exact_quantiles(tmp_path_factory, seed, kind, d
         ("ns(x, knots=[1, 1])", rs.FormulaError, "different"),
         ("ns(x/2, 3)", rs.FormulaError, r"I\("),
         ("ns(x, 3)^2", rs.FormulaError, "no powers"),
-        ("ns(x, 3):x^2", rs.FormulaError, "a power of x"),
+        ("ns(x, 3):x^2", rs.FormulaError, "two powers of x"),
         ("log(ns(x, 3))", rs.FormulaError, "makes terms"),
     ],
 )

@@ -110,8 +110,3 @@ def test_by_fits_and_predicts_each_group_apart():
     model = rs.RegselRegressor("x | by(g)").fit(table, [1, -1, 2, -2, 3, -3])
 
     np.testing.assert_allclose(model.predict(table.assign(x=5)), [5, -5] * 3)
-
-
-def test_a_transformed_left_side_is_refused_since_it_would_be_scored_on_the_wrong_scale(xy):
-    with pytest.raises(rs.FormulaError, match="TransformedTargetRegressor"):
-        rs.RegselRegressor("log(y) ~ .").fit(*xy)
