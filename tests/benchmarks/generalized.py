@@ -56,9 +56,9 @@ def branch_glm(data, criterion, family="binomial", link="logit", threads=1):
         f'found <- VariableSelection(y ~ ., data=d, family="{family}", link="{link}", metric="{criterion}", '
         f"showprogress=FALSE, parallel={str(threads > 1).upper()}, nthreads={threads})"
     )
-    printed = run_r(
-        r_timer(call, 3, 2) + "\ncat(format(found$bestmetrics[1], digits=12))", data, ["BranchGLM"]
-    )
+    code = r_timer(call, 3, 2) + "\ncat(format(found$bestmetrics[1], digits=12))"
+    # BLAS's threads would fight with BranchGLM's own, and make it several times slower.
+    printed = run_r(code, data, ["BranchGLM"], OPENBLAS_NUM_THREADS="1")
     return tuple(map(float, printed.split()[-2:])) if printed else (None, None)
 
 

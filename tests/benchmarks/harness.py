@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -29,7 +30,7 @@ def best_time(work, repeats=5, budget=10.0):
     return min(times)
 
 
-def run_r(code, frame=None, packages=()):
+def run_r(code, frame=None, packages=(), **environment):
     """What R prints, with `frame` as `d`; None if R or a package is missing."""
     if not shutil.which("Rscript"):
         return None
@@ -40,7 +41,9 @@ def run_r(code, frame=None, packages=()):
             kinds = ['"factor"' if kind.kind not in "fiu" else '"numeric"' for kind in frame.dtypes]
             lines.append(f'd <- read.csv("d.csv", colClasses=c({", ".join(kinds)}))')
         Path(folder, "job.R").write_text("\n".join([*lines, code]))
-        done = subprocess.run(["Rscript", "job.R"], cwd=folder, capture_output=True, text=True)
+        done = subprocess.run(
+            ["Rscript", "job.R"], cwd=folder, capture_output=True, text=True, env=os.environ | environment
+        )
     if done.returncode == 3:
         return None
     if done.returncode:
@@ -95,6 +98,7 @@ def print_table(rows):
         print(
             f"| {row.job} | {_seconds(row.ours)} | {row.peer} | {theirs} | {ratio} | {row.target or ''} | {note} |"
         )
+    sys.stdout.flush()
 
 
 def _seconds(value):

@@ -192,7 +192,7 @@ def test_collinear_columns_and_far_origins_cost_no_digits():
 
 def test_a_fit_that_does_not_converge_gives_no_number_and_no_proof(monkeypatch):
     formula, fit_with = "event ~ x + z + g | family(binomial)", newton.newton
-    monkeypatch.setattr(newton, "_MOST_ITERATIONS", 1)
+    monkeypatch.setattr(newton, "_MOST_ITERATIONS", 0)
     with pytest.raises(rs.ModelError, match="did not converge"):
         rs.fit(formula, DATA)
     monkeypatch.undo()
