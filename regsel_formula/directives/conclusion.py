@@ -11,8 +11,8 @@ import numpy as np
 
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.levels import NO_RULES
-from regsel_formula.design.summaries import NumericSummary
+from regsel_formula.design.levels import NO_RULES, merging_key
+from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.directives import form_notes
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.family import write_family
@@ -46,7 +46,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
         notes=[*form_notes.model_notes(estimate), *_notes(study, tables), *_rows_to_gain(study)],
         warnings=[
             *_gap_warnings(design),
-            *_level_warnings(design.encoder),
+            *_level_warnings(design),
             *_aliasing_warnings(estimate),
             *_fit_warnings(study.fit),
         ],
@@ -203,19 +203,20 @@ def _gap_warnings(design: Design) -> Iterator[str]:
         yield f"Missing values cost {counts.missing:,} rows, and only {design.schema.n:,} are used. {cure}"
 
 
-def _level_warnings(encoder: Encoder) -> Iterator[str]:
+def _level_warnings(design: Design) -> Iterator[str]:
+    encoder = design.encoder
     if constant := [
         f'{name} ("{levels[0]}")' for name, levels in encoder.layout.levels.items() if len(levels) == 1
     ]:
         yield f"In the rows used there is only one level of {listed(constant)}. Such a factor tells no rows apart."
     for name, levels in encoder.layout.levels.items():
-        alike = defaultdict(list)
-        for level in levels:
+        alike, unmerged = defaultdict(list), design.schema.arguments.get(merging_key(name))
+        for level in unmerged.texts if isinstance(unmerged, FactorSummary) else levels:
             alike[normalize("NFKC", level).strip().rstrip(".").casefold()].append(f'"{level}"')
         if twins := [" and ".join(spellings) for spellings in alike.values() if len(spellings) > 1]:
             yield (
                 f"{name} has levels that differ only in case, spacing or punctuation: {listed(twins, 4)}. "
-                "They are fitted apart; if they are one level, spell them alike."
+                "They count as different levels; if they are one level, spell them alike."
             )
 
 

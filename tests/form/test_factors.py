@@ -179,3 +179,10 @@ def test_the_summary_says_how_many_rows_the_chosen_formula_could_use():
         rs.fit("y ~ x + noise | select(BIC)", data).summary().split()
     )
     assert "could use" not in rs.fit("y ~ x + noise | select(BIC, keep=noise)", data).summary()
+
+
+def test_merging_does_not_hide_a_misspelled_level():
+    data = DATA.assign(town=DATA.town.mask(DATA.index == 0, "Q"))
+
+    with pytest.warns(rs.RegselWarning, match='"Q" and "q"|"q" and "Q"'):
+        rs.fit("y ~ town | levels(min=10)", data)
