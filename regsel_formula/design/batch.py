@@ -126,14 +126,12 @@ class Batch:
             if not is_level and (gap := is_missing(self.columns[name])) is not False:
                 yield name, gap
 
-    def check_dates(self, names: Iterable[str]) -> None:
-        """New rows must have dates where the model counts days."""
-        for name in names:
-            if (
-                name in self.columns
-                and not isinstance(self.columns[name], Dates)
-                and not np.all(is_missing(self.columns[name]))
-            ):
+    def check_dates(self, dates: Mapping[str, bool]) -> None:
+        """New rows must have dates where the model counts days. `dates` says which have a time zone."""
+        for name in dates.keys() & self.columns.keys():
+            if isinstance(column := self.columns[name], Dates):
+                check_zone(name, column, dates[name])
+            elif not np.all(is_missing(column)):
                 raise DataError(
                     f'The model was fitted to dates in "{name}", and the new data has none there. '
                     'Give it dates, such as "2023-03-14".'
@@ -158,6 +156,19 @@ class Batch:
         if variable.node.kind == "call" and variable.node.word == "boxcox":
             cure = "boxcox needs values above 0. Add a constant inside it, or leave such rows out with where(...)."
         raise RowError(cause, self.index[row], cure)
+
+
+def check_zone(name: str, dates: Dates, has_zone: bool) -> None:
+    """A clock time and an instant do not stand for each other."""
+    if ((np.isnat(dates.offset) == has_zone) & ~np.isnat(dates.local)).any():
+        raise DataError(
+            f'The model was fitted to dates in "{name}" '
+            + (
+                'with a time zone. Give each one a zone, as in "2023-03-14 09:30+01:00".'
+                if has_zone
+                else "without a time zone. Give them none."
+            )
+        )
 
 
 class RowError(DataError):

@@ -19,7 +19,7 @@ from regsel_formula.design.levels import merging_key, reference_first
 from regsel_formula.design.materializer import Levels, build_layout
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.roles import undecided
-from regsel_formula.design.schema import Schema, learn_schema
+from regsel_formula.design.schema import Schema, learn_schema, too_near_a_constant
 from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.errors import DataError, listed
 from regsel_formula.language.syntax import spell
@@ -27,6 +27,7 @@ from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import with_centers
 from regsel_formula.language.variables import Variable, estimates_power
 from regsel_formula.linalg.threads import threads_for
+from regsel_formula.quoting import quote_name
 from regsel_formula.tables.model import Labels, Level, level_text
 
 FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
@@ -87,6 +88,8 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         formula = formula.with_coding(formula.coding.learned(formula.response, levels_of_y))
         frame = replace(frame, formula=formula)
     _refuse_identifiers(formula, schema, is_part)
+    if schema.state and not is_part:
+        _refuse_hidden_levels(formula, schema)
     summaries, expansion = schema.summaries, formula.expansion
     numeric = {name: s for name in formula.variables if isinstance(s := summaries.get(name), NumericSummary)}
     levels = {
@@ -131,10 +134,8 @@ def _with_power(design: Design, profile: PowerProfile) -> Design:
     with threads_for(design.schema.n, design.encoder.layout.width + len(POWERS)):
         power, encoder = profile.best()[0], design.encoder
     if max(profile.y.low**power, profile.y.high**power) < 1e-9:
-        raise DataError(
-            f"At its best power, {power:.3g}, {encoder.response.name} is too near a constant for a float. "
-            f"Change its unit: boxcox({encoder.inverse.name}/{profile.y.mean:.0e})."
-        )
+        subject = f"At its best power, {power:.3g}, {encoder.response.name}"
+        raise too_near_a_constant(subject, encoder.response.node.parts[0], profile.y.mean)
     return replace(
         design, encoder=replace(encoder, state={**encoder.state, encoder.response.name: {"power": power}})
     )
@@ -212,6 +213,21 @@ def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
         )
     by_text = {level_text(level): level for level in summary.levels}
     return tuple(by_text[text] for text in reference_first(response, summary, is_part=False))
+
+
+def _refuse_hidden_levels(formula: ResolvedFormula, schema: Schema) -> None:
+    """Means set a column to "other", which must not stand for values that another term tells apart."""
+    for name, variable in formula.variables.items():
+        if not (variable.column and (merging := schema.state.get(merging_key(name)))):
+            continue
+        rare = set(schema.arguments[merging_key(name)].counts) - set(merging["kept"])
+        for other in [*formula.variables.values(), *formula.expansion.offsets]:
+            texts = {node.word for node in other.node.walk() if node.kind == "text"}
+            if other is not variable and variable.column in other.columns and (not texts or texts & rare):
+                raise DataError(
+                    f"The rare levels of {name} are merged, but {other.name} tells them apart. "
+                    f"Spare this factor, with C({quote_name(variable.column)}, min=1), or remove that."
+                )
 
 
 def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool) -> None:

@@ -96,10 +96,10 @@ class Encoder:
         return f"{self.response.text[:-1]}, {self.state[self.response.name]['power']!r})"
 
     @cached_property
-    def dates(self) -> frozenset[str]:
-        """The columns that count in days."""
+    def dates(self) -> dict[str, bool]:
+        """The columns that count in days, and whether each has a time zone."""
         summaries = ((column, self.summaries[name]) for column, name in self.column_variables.items())
-        return frozenset(column for column, s in summaries if isinstance(s, NumericSummary) and s.is_date)
+        return {column: s.has_zone for column, s in summaries if isinstance(s, NumericSummary) and s.is_date}
 
     def new_batch(self, batch: Batch, unseen: str) -> Batch:
         """New rows, checked and ordered as the fitted ones were."""

@@ -1,7 +1,7 @@
 """The values of variables. The tree is walked here, with a fixed set of NumPy functions: nothing is run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,13 +44,13 @@ class Evaluator:
     """The values of expressions on some rows. Inside one, a condition is 1, 0 or, where unknown, NaN.
 
     Attributes:
-        dates: The columns of numbers that stand for dates, in days.
+        dates: The columns of numbers that stand for dates, in days; and whether each has a time zone.
     """
 
     columns: Mapping[str, Column | Dates]
     size: int
     state: State
-    dates: frozenset[str] = frozenset()
+    dates: Mapping[str, bool] = field(default_factory=dict)
 
     def value(self, variable: Variable) -> Column:
         """With its rare levels merged, if the state says so. For a spline, what that is in."""
@@ -161,7 +161,9 @@ class Evaluator:
     def _compare(self, node: Node) -> Floats:
         columns = [self.columns.get(part.word) if part.kind == "name" else None for part in node.parts]
         columns = [
-            Dates.of_days(np.real(c)) if p.word in self.dates and isinstance(c, np.ndarray) else c
+            Dates.of_days(np.real(c), self.dates[p.word])
+            if p.word in self.dates and isinstance(c, np.ndarray)
+            else c
             for p, c in zip(node.parts, columns, strict=True)
         ]
         literal = next((part.word for part in node.parts if part.kind == "text"), None)

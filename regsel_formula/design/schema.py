@@ -19,9 +19,10 @@ from regsel_formula.design.request import comparisons_in
 from regsel_formula.design.response import is_zero_or_one
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.errors import AllLeftOut, DataError, TooFewRows
-from regsel_formula.language.syntax import spell
+from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, learning_calls
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.tables.model import Column, Dates, Labels
 
 _MOST_DATES = 100
@@ -146,10 +147,9 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
         for name, variable in formula.summarized.items():
             column = _summarized_value(formula, variable, evaluator)
             summaries[name] = summary = _summarize(variable, column, batch)
-            if isinstance(summary, NumericSummary) and isinstance(
-                batch.columns.get(variable.column or ""), Dates
-            ):
-                summaries[name] = replace(summary, is_date=True)
+            dates = batch.columns.get(variable.column or "")
+            if isinstance(summary, NumericSummary) and isinstance(dates, Dates):
+                summaries[name] = replace(summary, is_date=True, has_zone=not np.isnat(dates.offset).all())
             if variable.least and isinstance(summary, FactorSummary):
                 is_merged = merging_key(name) in state
                 arguments[merging_key(name)] = (
@@ -163,11 +163,26 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
     if not formula.coding.classes and not (classes and formula.coding.classes is None):
         batch.check_finite(formula.response, y := evaluator.numbers(formula.response.node))
         is_binary = is_zero_or_one(y)
+        _check_digits(formula.response, y, evaluator)
     for offset in formula.expansion.offsets:
         batch.check_finite(offset, evaluator.numbers(offset.node))
     orders = declared_orders(batch.columns, formula.compared)
     sizes = {batch.key: batch.n_distinct}
     return Schema(state, batch.counts, sizes, summaries, arguments, orders, tables, classes, is_binary)
+
+
+def _check_digits(response: Variable, y: Floats, evaluator: Evaluator) -> None:
+    """A negative power of large numbers, less 1, keeps none of their digits."""
+    node = response.node
+    is_fixed_power = node.kind == "call" and node.word == "boxcox" and len(node.parts) == 2
+    if is_fixed_power and np.abs(1 + evaluator.parameters(node)["power"] * y).max() < 1e-9:
+        raise too_near_a_constant(response.name, node.parts[0], evaluator.numbers(node.parts[0]).mean())
+
+
+def too_near_a_constant(subject: str, inner: Node, mean: float) -> DataError:
+    return DataError(
+        f"{subject} is too near a constant for a float. Change its unit: divide {spell(inner)} by {mean:.0e} inside it."
+    )
 
 
 def declared_orders(columns: Mapping[str, Column | Dates], names: Iterable[str]) -> Orders:

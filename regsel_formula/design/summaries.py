@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import cached_property
 from math import isclose, isfinite, sqrt
 
@@ -26,6 +27,7 @@ class NumericSummary:
         low, high: NaN in a loaded model.
         values: The distinct values, or None if there are more than any power could need.
         is_date: Whether they are dates, in days since 1970.
+        has_zone: Whether those have a time zone, and so count in UTC.
     """
 
     n: int
@@ -35,6 +37,7 @@ class NumericSummary:
     high: float
     values: frozenset[float] | None
     is_date: bool = False
+    has_zone: bool = False
 
     @classmethod
     def of(cls, column: Floats, low: float, high: float) -> "NumericSummary":
@@ -54,11 +57,12 @@ class NumericSummary:
             max(self.high, other.high),
             values if values and len(values) < _ENOUGH_VALUES else None,
             self.is_date,
+            self.has_zone or other.has_zone,
         )
 
     def shown(self, value: float) -> str:
         """One of its values, for a remark."""
-        return date_text(value) if self.is_date else f"{value:.5g}"
+        return date_text(value, self.has_zone) if self.is_date else f"{value:.5g}"
 
     @property
     def sd(self) -> float:
@@ -99,8 +103,9 @@ class NumericSummary:
         return sorted(self.values) if self.values and len(self.values) == 2 else None
 
 
-def date_text(days: float) -> str:
-    return time_text(Dates.of_days(np.array([days])).local[0].astype("M8[s]"))
+def date_text(days: float, has_zone: bool = False) -> str:
+    moment = Dates.of_days(np.array([days])).local[0].astype("M8[s]").item()
+    return time_text(moment.replace(tzinfo=UTC if has_zone else None))
 
 
 def _distinct_values(column: Floats, low: float, high: float) -> frozenset[float] | None:

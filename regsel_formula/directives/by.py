@@ -162,9 +162,11 @@ def _comparison(
         shared = (
             f"the centers of all the rows ({centers})"
             if centers
-            else "the scales, knots and levels of all the rows"
+            else "the scales, knots, power and levels of all the rows"
         )
-        notes.append(f"Here all the groups have {shared}. Each group's own model has its own.")
+        notes.append(
+            f"These coefficients have {shared}. Each group's own model, which gives the criteria, has its own."
+        )
     return ResultTable("comparison", f"Groups of {by}", columns, notes, warnings, {"shown": 50})
 
 

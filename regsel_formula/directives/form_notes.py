@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from regsel_formula.design.boxcox import POWERS
 from regsel_formula.design.design import Design
 from regsel_formula.design.levels import merging_key
-from regsel_formula.design.summaries import FactorSummary, NumericSummary, date_text
+from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.errors import listed
 from regsel_formula.models.estimate import Estimate
@@ -50,9 +50,9 @@ def model_notes(estimate: Estimate) -> Iterator[str]:
     encoder = estimate.encoder
     knots = []
     for name in (name for name in estimate.layout.curves if name in estimate.layout.variables):
-        is_date = encoder.variables[name].base.column in encoder.dates
-        own = (date_text(round(at)) if is_date else f"{at:.6g}" for at in encoder.state[name]["knots"][1:-1])
-        knots.append(f"{name} at {', '.join(own)}")
+        summary = encoder.summaries[encoder.variables[name].base.name]
+        assert isinstance(summary, NumericSummary)
+        knots.append(f"{name} at {', '.join(map(summary.shown, encoder.state[name]['knots'][1:-1]))}")
     if knots:
         yield (
             "A spline's coefficients are its heights above the line through its two ends, at its inner knots: "

@@ -82,7 +82,7 @@ def error_tables(
         calibration = [
             ResultTable("calibration", "Calibration: held-out rows, by predicted probability", bins)
         ]
-    if mspr >= null:
+    if null <= mspr < np.inf:
         notes.append("The model predicts no better than the mean alone.")
     points = None if family.is_binomial else {"observed": errors.points[0], "predicted": errors.points[1]}
     title = f"Validation: {scheme}"

@@ -79,10 +79,10 @@ def _model_frame(
         known=frozenset(table.names),
         levels={**encoder.known_levels, **dict.fromkeys([column] if classes and column else (), classes)},
         coding=encoder.coding,
-        dates=encoder.dates,
+        dates=frozenset(encoder.dates),
         orders=encoder.orders,
     )
     frame = ModelFrame.of(table.scan(formula.request), formula)
     if encoder.dates:
-        frame.reduce_all(partial(Batch.check_dates, names=encoder.dates), lambda a, b: None, "reading")
+        frame.reduce_all(partial(Batch.check_dates, dates=encoder.dates), lambda a, b: None, "reading")
     return frame, summarize_frame(frame, encoder.state).counts

@@ -19,12 +19,14 @@ _WHERE = {
 def optimum_table(effects: MarginalEffects, residuals: Residuals | None) -> ResultTable:
     found = stationary_point(effects, residuals.sample if residuals else None)
     fit, lower, upper = (found.mean[name] for name in ("estimate", "lower", "upper"))
+    dates = effects.estimate.encoder.dates
     notes = [
         f"The point lies {_WHERE[found.inside]}."
         + " A saddle is neither the highest nor the lowest." * (found.kind == "saddle"),
         f"The fitted {effects.estimate.subject(effects.scale)} "
         f"there is {fit:.5g}, with 95% limits {lower:.5g} and {upper:.5g}.",
         f"The eigenvalues are {listed([f'{value:.4g}' for value in found.eigenvalues], 12)}.",
+        *(f"{c} is {effects.summary(c).shown(at)} there." for c, at in found.point.items() if c in dates),  # type: ignore[union-attr]
         *found.notes,
     ]
     facts = {

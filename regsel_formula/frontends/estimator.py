@@ -72,12 +72,10 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         return [result._outcome.estimate for result in results]
 
     def _predict(self, X: Any) -> Floats:
-        """In y's own units. New rows have no sample weight, so they get a typical one."""
+        """In y's own units."""
         validation.check_is_fitted(self, "result_")
         table = narwhals.to_native(self._table(X, reset=False), pass_through=True)
-        smearing = self._estimates()[0].smearing
-        weight = smearing.typical_weight if smearing else None
-        return np.array(self.result_.predict(table, unseen=self.unseen, scale="response", weight=weight))
+        return np.array(self.result_.predict(table, unseen=self.unseen, scale="response"))
 
     def _table(self, X: Any, reset: bool) -> Any:
         """A pandas or narwhals table. Another library's is not converted, which would change its categories."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regsel_formula.design.batch import check_zone
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary, date_text
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
@@ -80,6 +81,8 @@ class MarginalEffects:
             found["estimate"], found["se"] = link.mean(eta), found["se"] * np.abs(link.derivative(eta))
             for name in ("se", "lower", "upper"):
                 found[name][np.isnan(found["estimate"])] = np.nan
+        if link is not IDENTITY:
+            table.notes.append(f"Each test is of whether {self.estimate.subject('link')} is 0.")
         return table
 
     def mean_values(self, axes: Axes) -> Floats:
@@ -290,7 +293,8 @@ class MarginalEffects:
         return EffectsTable(f"{title}, of {name}", table, list(self._notes(shown, asked)))
 
     def _shown(self, column: str, value: Any) -> Level:
-        return date_text(value) if column in self.estimate.encoder.dates else plain_level(value)
+        dates = self.estimate.encoder.dates
+        return date_text(value, dates[column]) if column in dates else plain_level(value)
 
     def _notes(self, axes: Axes, asked: Iterable[str]) -> Iterator[str]:
         if absent := [column for column in asked if column not in self._others(())]:
@@ -354,7 +358,9 @@ def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:
             raise ModelError(
                 f'{column} holds dates, so at= needs such as "2023-03-14" for it, not "{wrong[0]}".'
             )
-        days = parse_dates([text or "" for text in texts], ["ymd"])["ymd"].days()
+        dates = parse_dates([text or "" for text in texts], ["ymd"])["ymd"]
+        check_zone(column, dates, summary.has_zone)
+        days = dates.days()
         values = [
             value if text is None else day for value, text, day in zip(values, texts, days, strict=True)
         ]

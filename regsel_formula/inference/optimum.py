@@ -16,7 +16,6 @@ from regsel_formula.inference.effects import MarginalEffects
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.models.links import INVERSE
 
 _CURE = "Fit one, as in y ~ quad(a, b)."
 
@@ -59,8 +58,14 @@ def surface(estimate: Estimate) -> dict[str, Variable]:
                 roles.setdefault(column, set()).add(name)
                 found |= {column: variable} if sum(powers.values()) == 2 else {}
         has_square |= 2 in powers.values()
+    for offset in encoder.offsets:
+        for column in offset.columns:
+            roles.setdefault(column, set()).add(offset.name)
     if not has_square:
-        raise ModelError(f"optimum needs a surface of second order, and this model has no square. {_CURE}")
+        raise ModelError(
+            f"optimum needs a surface of second order, and this model has no square. {_CURE} "
+            "If a search dropped it, add it to keep=."
+        )
     for column, variable in found.items():
         is_plain = (
             Inverse.of(variable.node, encoder.state).inner.kind == "name"
@@ -106,7 +111,8 @@ def stationary_point(effects: MarginalEffects, rows: Sequence[Batch] | None) -> 
     slope, second = (up - down) / 2, np.diag(up + down) / 2
     for (i, j), rise in zip(pairs, both, strict=True):
         second[i, j] = second[j, i] = (rise - up[i] - up[j]) / 2
-    bends = np.linalg.eigvalsh(second) * (-1 if estimate.family.link is INVERSE else 1)
+    is_falling = np.any(estimate.link_to(effects.scale).derivative(values[:1]) < 0)
+    bends = np.linalg.eigvalsh(second) * (-1 if is_falling else 1)
     if np.abs(bends).min() <= max(1e-8 * np.abs(bends).max(), 1e-14 * np.abs(values).max()):
         raise ModelError('The surface is a ridge, with no single stationary point. Look at plot("contour").')
     move = np.linalg.solve(-2 * second, slope)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from math import prod
 
 import numpy as np
 
 from regsel_formula.design.encoder import Encoder
+from regsel_formula.design.hierarchy import monomial
 from regsel_formula.design.layout import Layout
 from regsel_formula.design.recoding import multiply_out, recenter
 from regsel_formula.errors import ModelError
@@ -129,10 +130,10 @@ class Estimate:
     def is_exact(self) -> bool:
         return self.deviance <= self.floor
 
-    def link_to(self, scale: str | None, weights: Any = None) -> Link:
-        """What takes the linear predictor to that scale, or by default to the left side's. `weights` are the rows'."""
+    def link_to(self, scale: str | None) -> Link:
+        """What takes the linear predictor to that scale, or by default to the left side's."""
         if scale == "response" and self.smearing:
-            return self.smearing.link(self.encoder.inverse, weights)
+            return self.smearing.link(self.encoder.inverse)
         return IDENTITY if scale == "link" else self.family.link
 
     def subject(self, scale: str | None) -> str:
@@ -248,11 +249,18 @@ class Estimate:
         layout, factor = self.layout, _log_factor(self.encoder.response.node)
         if not (factor and self.family.is_normal):
             return None
-        steps = np.full(len(self.coef), np.nan)
+        steps, variables = np.full(len(self.coef), np.nan), self.encoder.variables
+        # A curve has no one effect, nor has its line. Nor is a contrast one, or a cell's own intercept.
+        curved = {v for t in layout.terms for v, power in monomial(t, variables).items() if power > 1}
+        curved |= {
+            v for name in layout.curves if name in layout.variables for v in (name, variables[name].base.name)
+        }
         for term, columns in zip(layout.terms, layout.coef_columns, strict=True):
-            variables = [self.encoder.variables[name] for name, _ in term.powers]
-            own = _log_factor(variables[0].node) if term.powers == ((variables[0].name, 1),) else None
-            steps[columns] = np.nan if any(v.spline for v in variables) else np.log(1.01) / own if own else 1
+            names = set(monomial(term, variables))
+            logs = [own for name, _ in term.powers if (own := _log_factor(variables[name].node))]
+            is_intercept = len(steps[columns]) == prod(len(layout.levels.get(name, ())) for name in names)
+            if not (names & (curved | layout.contrasts.keys()) or is_intercept or (logs and len(term) > 1)):
+                steps[columns] = np.log(1.01) / logs[0] if logs else 1
         with np.errstate(over="ignore"):
             return np.asarray(100 * np.expm1(factor * steps * self.coef))
 

@@ -49,10 +49,9 @@ class PredictionOptions:
                 )
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise RegselError(f"level={self.level!r} is not between 0 and 1. For a 95% interval, give 0.95.")
-        if self.weight is not None and self.interval != "prediction" and self.scale != "response":
+        if self.weight is not None and self.interval != "prediction":
             raise RegselError(
-                'weight= applies only to prediction intervals, and to scale="response" after a transformation. '
-                "Give one of those, or remove it."
+                'weight= applies only to prediction intervals. Give interval="prediction", or remove it.'
             )
         if self.weight is not None and not (isinstance(self.weight, Real) and 0 < self.weight < np.inf):
             raise RegselError(
@@ -67,21 +66,15 @@ class PredictionOptions:
                 'For the limits of the mean, give interval="confidence" (--interval confidence).'
             )
         estimate.check_scale(self.scale)
-        if self.weight is not None and not self.needs_weights(estimate):
-            raise RegselError('weight= changes nothing here. Give interval="prediction", or remove it.')
-
-    def needs_weights(self, estimate: Estimate) -> bool:
-        return self.interval == "prediction" or (self.scale == "response" and estimate.smearing is not None)
 
     def row_weight(self, estimate: Estimate, table: Table) -> Variable | None:
         """The expression that gives each new row its weight, if that is needed for its spread."""
         encoder = estimate.encoder
-        if not self.needs_weights(estimate) or self.weight is not None or not encoder.weight:
+        if self.interval != "prediction" or self.weight is not None or not encoder.weight:
             return None
         if absent := absent_columns([encoder.weight], table.names):
-            what = "A prediction interval" if self.interval == "prediction" else "The mean in its own units"
             raise DataError(
-                f"{what} needs each new row's weight, {encoder.weight.text}, and the new data has no "
+                f"A prediction interval needs each new row's weight, {encoder.weight.text}, and the new data has no "
                 f'column "{absent[0]}". Add it, or give all the rows one weight: weight=1 (--weight 1).'
             )
         return encoder.weight
@@ -98,8 +91,8 @@ _NOT_ESTIMABLE = (
     "There a term gives its average contribution, and no interval."
 )
 _PAST_POLE = (
-    "have an infinite mean, as a residual takes them past the pole of a negative power. "
-    "The logarithm has no pole."
+    "have an infinite mean, as a residual takes them past the range of the left side. "
+    "A negative power has such an end, and the logarithm has none."
 )
 _NO_MEAN = "lie where the model has no mean, as its linear predictor has passed 0. They get NaN."
 
@@ -139,15 +132,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
         linear[checked_gaps(encoder, batch, options.unseen)] = np.nan
     if len(hard := np.flatnonzero(~is_estimable & ~np.isnan(linear))):
         linear[hard], variance[hard] = _from_averages(estimate.point, batch.take(hard)), np.nan
-    weights = (
-        (options.weight or _weights(encoder, batch, ~np.isnan(linear)))
-        if options.needs_weights(estimate)
-        else 1.0
-    )
-    link, is_smeared = (
-        estimate.link_to(options.scale, weights),
-        options.scale == "response" and estimate.smearing,
-    )
+    link, is_smeared = estimate.link_to(options.scale), options.scale == "response" and estimate.smearing
     columns, troubles = {"fit": link.mean(linear)}, Counter({_NOT_ESTIMABLE: len(hard)})
     has_no_mean = np.isnan(columns["fit"]) > np.isnan(linear) if link is not IDENTITY else False
     troubles[_NO_MEAN] = int(np.count_nonzero(has_no_mean))
@@ -155,6 +140,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
     if options.interval:
         with np.errstate(invalid="ignore", divide="ignore"):
             if options.interval == "prediction":
+                weights = options.weight or _weights(encoder, batch, ~np.isnan(linear))
                 variance += covariance.dispersion / weights
                 # The limits of one row are quantiles, which any monotone function carries over as they are.
                 link = replace(link, inverse=encoder.inverse) if is_smeared else link

@@ -17,28 +17,18 @@ def find_smearing(model: PointEstimate, design: Design) -> Smearing | None:
     """None unless the model is by least squares, and its left side's inverse gives every row its own value back."""
     if not (model.family.is_normal and model.encoder.inverse.steps):
         return None
-    own, null, variances, is_undone = design.frame.reduce(partial(_of_batch, model), _merge, "smearing")
-    return Smearing(own, null, float(own.weights.sum() / variances)) if is_undone else None
+    own, null, is_undone = design.frame.reduce(partial(_of_batch, model), _merge, "smearing")
+    return Smearing(own, null) if is_undone else None
 
 
 def _of_batch(model: PointEstimate, batch: Batch) -> tuple[Any, ...]:
     encoder = model.encoder
-    _, y, offset, weights, _ = encoder.observations(batch)
-    root, inner = (
-        1.0 if weights is None else np.sqrt(weights),
-        batch.evaluator(encoder.state).numbers(encoder.inverse.inner),
-    )
-    own, null = (
-        (y - linear) * root for linear in (linear_predictor(model, batch)[0], model.null_intercept + offset)
-    )
+    _, y, offset, _, _ = encoder.observations(batch)
+    inner = batch.evaluator(encoder.state).numbers(encoder.inverse.inner)
+    own, null = (y - linear for linear in (linear_predictor(model, batch)[0], model.null_intercept + offset))
     is_undone = (np.abs(encoder.inverse(y) - inner) <= 1e-4 * np.abs(inner).max()).all()
-    return (
-        Quadrature.of(own),
-        Quadrature.of(null),
-        len(y) if weights is None else np.sum(1 / weights),
-        is_undone,
-    )
+    return Quadrature.of(own), Quadrature.of(null), is_undone
 
 
 def _merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return a[0].merge(b[0]), a[1].merge(b[1]), a[2] + b[2], a[3] and b[3]
+    return a[0].merge(b[0]), a[1].merge(b[1]), a[2] and b[2]

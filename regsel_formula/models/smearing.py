@@ -18,33 +18,27 @@ from regsel_formula.models.links import Link
 
 @dataclass(frozen=True, slots=True)
 class Smearing:
-    """The residuals of a model, and of the model without terms, as those of rows of weight 1.
+    """The residuals of a model, and of the model without terms.
 
-    Attributes:
-        typical_weight: Of a row whose variance is the mean of them all. It serves where a row has no weight.
+    They are unweighted. To scale them by a new row's weight would put that in an exponent, where one small
+    weight makes an absurd mean.
     """
 
     own: Quadrature
     null: Quadrature
-    typical_weight: float
 
-    def mean(self, inverse: Inverse, eta: Any, weights: Any = None, of_null: bool = False) -> Floats:
+    def mean(self, inverse: Inverse, eta: Any, of_null: bool = False) -> Floats:
         points, shares = self.null if of_null else self.own
-        spread = np.sqrt(1 / (self.typical_weight if weights is None else weights))
         with np.errstate(invalid="ignore"):
             each = (
-                share * inverse(eta + spread * point)
-                for point, share in zip(points, shares, strict=True)
-                if share
+                share * inverse(eta + point) for point, share in zip(points, shares, strict=True) if share
             )
             return np.asarray(sum(each) / shares.sum())
 
-    def link(self, inverse: Inverse, weights: Any = None) -> Link:
+    def link(self, inverse: Inverse) -> Link:
         """As if the mean were an inverse link, whose derivatives are found by differences."""
-        mean = partial(self.mean, inverse, weights=weights)
-        size = float(
-            np.sqrt(np.average(self.null.points**2, weights=self.null.weights) / self.typical_weight)
-        )
+        mean = partial(self.mean, inverse)
+        size = float(np.sqrt(np.average(self.null.points**2, weights=self.null.weights)))
         step = 1e-4 * size or 1e-6
 
         def derivative(eta: Any) -> Any:

@@ -73,7 +73,7 @@ def outline(analysis: Analysis) -> Iterator[Section]:
         if percents is None or not estimate.layout.terms
         else [
             f"Percent is the change in {_logged(estimate)} for one unit more of a column, "
-            "or where that is a logarithm, for 1% more."
+            "or where that is a logarithm, for 1% more. Curves and contrasts have none."
         ]
     )
     coefficients = show(

@@ -104,18 +104,14 @@ def _separation_from_dict(saved: dict[str, Any] | None) -> Separation | None:
 
 
 def _smearing_to_dict(smearing: Smearing | None) -> dict[str, Any] | None:
-    return (
-        None
-        if smearing is None
-        else {"own": smearing.own, "null": smearing.null, "weight": smearing.typical_weight}
-    )
+    return None if smearing is None else {"own": smearing.own, "null": smearing.null}
 
 
 def _smearing_from_dict(saved: dict[str, Any] | None) -> Smearing | None:
     if saved is None:
         return None
     own, null = (Quadrature(*np.array(saved[name], dtype=float)) for name in ("own", "null"))
-    return Smearing(own, null, float(saved["weight"]))
+    return Smearing(own, null)
 
 
 def _null_space(saved: dict[str, Any]) -> NullSpace:
@@ -219,7 +215,7 @@ def _summary_to_dict(summary: Summary) -> dict[str, Any]:
         "mean": summary.mean,
         "squares": summary.squares,
         "values": summary.few_values,
-    } | ({"dates": True} if summary.is_date else {})
+    } | ({"dates": "UTC" if summary.has_zone else "local"} if summary.is_date else {})
 
 
 def _summary_from_dict(saved: dict[str, Any]) -> Summary:
@@ -229,7 +225,14 @@ def _summary_from_dict(saved: dict[str, Any]) -> Summary:
         )
     values = saved["values"] and frozenset(map(float, saved["values"]))
     return NumericSummary(
-        int(saved["n"]), saved["mean"], saved["squares"], np.nan, np.nan, values, "dates" in saved
+        int(saved["n"]),
+        saved["mean"],
+        saved["squares"],
+        np.nan,
+        np.nan,
+        values,
+        "dates" in saved,
+        saved.get("dates") == "UTC",
     )
 
 

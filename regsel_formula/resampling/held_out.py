@@ -84,11 +84,9 @@ def _in_own_units(
 ) -> HeldOutErrors:
     """Each training part estimates its own Box-Cox power, so then those units are the only ones that they share."""
     encoder, evaluator, smearing = chosen.encoder, batch.evaluator(chosen.encoder.state), chosen.smearing
-    has_weights = encoder.weight and batch.columns.keys() >= set(encoder.weight.columns)
-    weights = evaluator.numbers(encoder.weight.node) if encoder.weight and has_weights else None
     y, predicted = evaluator.numbers(encoder.inverse.inner), np.full(linear.shape, np.nan)
     for row, own in enumerate([smearing, full and full.smearing, smearing]):
-        predicted[row] = own.mean(encoder.inverse, linear[row], weights, of_null=row == 2) if own else np.nan
+        predicted[row] = own.mean(encoder.inverse, linear[row], of_null=row == 2) if own else np.nan
     squares = np.einsum("ij,ij->i", predicted - y, predicted - y)
     if estimates_power(encoder.response.node):
         errors = replace(errors, squares=squares, points=np.array([y, predicted[0]]))

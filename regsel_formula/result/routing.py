@@ -12,7 +12,8 @@ from regsel_formula.design.evaluate import UNSEEN, recode
 from regsel_formula.design.new_rows import scan_inputs
 from regsel_formula.design.partition import split_by
 from regsel_formula.directives.analysis import GroupedAnalysis
-from regsel_formula.errors import suggest
+from regsel_formula.errors import ModelError, suggest
+from regsel_formula.language.variables import estimates_power
 from regsel_formula.models.prediction import PredictionOptions, Predictions, predict_batch, predict_scan
 from regsel_formula.tables.model import Table, level_text
 
@@ -24,6 +25,11 @@ def predict_by_group(
     for estimate in estimates:
         options.check(estimate)
     encoders = [estimate.encoder for estimate in estimates]
+    if options.scale != "response" and estimates_power((response := encoders[0].response).node):
+        raise ModelError(
+            f"Each group has its own power of {response.name}, so their predictions share no scale but the "
+            'response\'s. Give scale="response" (--scale response), or fix the power, as in boxcox(y, 0.5).'
+        )
     positions = {level_text(group): at for at, group in enumerate(grouped.groups)}
 
     def of_batch(batch: Batch) -> Predictions:

@@ -61,8 +61,9 @@ class Dates:
         return Dates(self.local[rows], self.offset[rows])
 
     @classmethod
-    def of_days(cls, days: Any) -> "Dates":
-        return replace(cls.missing(len(days)), local=np.round(days * _DAY).astype("m8[us]") + _EPOCH)
+    def of_days(cls, days: Any, in_utc: bool = False) -> "Dates":
+        offset = np.full(len(days), 0 if in_utc else "NaT", "m8[us]")
+        return cls(np.round(days * _DAY).astype("m8[us]") + _EPOCH, offset)
 
     def days(self) -> NDArray[np.float64]:
         """Since 1970-01-01, and in UTC where there is a zone."""

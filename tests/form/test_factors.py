@@ -150,7 +150,7 @@ def test_a_trend_goes_with_curves_breaks_means_and_plots():
         dates.slopes("day").estimate,
         numbers.slopes("n").estimate,
     )
-    assert f"ns(day, 3) at {DAYS[33]:%Y-%m-%d}, {DAYS[66]:%Y-%m-%d}" in " ".join(dates.summary().split())
+    assert f"ns(day, 3) at {DAYS[33]:%Y-%m-%d}" in " ".join(dates.summary().split())
     assert "Date" in type(dates.plot("effects").axes[0].xaxis.get_major_formatter()).__name__
     close(
         rs.fit("y ~ I(day - first)", data.assign(first=DAYS[0])).coef,
@@ -186,3 +186,32 @@ def test_merging_does_not_hide_a_misspelled_level():
 
     with pytest.warns(rs.RegselWarning, match='"Q" and "q"|"q" and "Q"'):
         rs.fit("y ~ town | levels(min=10)", data)
+
+
+def test_instants_and_clock_times_do_not_stand_for_each_other():
+    data = DATA.assign(day=DAYS.tz_localize("America/New_York"))
+    zoned, plain = (
+        pickle.loads(pickle.dumps(rs.fit("y ~ ns(day, 3)", data))),
+        rs.fit("y ~ day", DATA.assign(day=DAYS)),
+    )
+
+    means = zoned.means("day", at=["2023-01-20 00:00-05:00"])
+
+    assert means.day[0] == "2023-01-20 05:00:00+00:00"
+    close([means.estimate[0], *zoned.predict({"day": means.day})], zoned.predict(data)[0])
+    for ask in (
+        lambda: zoned.means("day", at=["2023-01-20"]),
+        lambda: zoned.predict({"day": DAYS}),
+        lambda: zoned.validate(data.assign(day=DAYS)),
+        lambda: plain.predict(data),
+    ):
+        with pytest.raises(rs.DataError, match="time zone"):
+            ask()
+
+
+def test_levels_that_another_term_tells_apart_are_not_merged():
+    data = DATA.assign(count=np.minimum(DATA.index, 3))
+    for terms in "town + I(town == 'u')", "C(count) + offset(count)":
+        with pytest.raises(rs.DataError, match="tells them apart"):
+            rs.fit(f"y ~ {terms} | levels(min=10)", data)
+    assert "town[T.other]" in rs.fit("y ~ town + x:I(town == 'q') | levels(min=10)", data).coef

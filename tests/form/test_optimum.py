@@ -105,3 +105,13 @@ def test_a_model_that_is_not_of_second_order_is_refused(terms, words):
 def test_a_ridge_has_no_single_point():
     with pytest.raises(rs.ModelError, match="ridge"):
         rs.fit("y ~ quad(a, b)", surface(np.ones((2, 2)), [2, 3])).optimum()
+
+
+@pytest.mark.parametrize("left", ["I(-y)", "I(1/y)", "log(20 - y)"])
+def test_the_kind_is_that_of_the_scale_asked_for(left):
+    x = np.linspace(0, 6, 30)
+    result = rs.fit(f"{left} ~ x^2", {"x": x, "y": 9 - (x - 3) ** 2 / 9 + np.sin(9 * x) / 99})
+
+    assert (result.optimum().kind, result.optimum(scale="response").kind) == ("minimum", "maximum")
+    with pytest.raises(rs.ModelError, match="second order"):
+        rs.fit("y ~ x^2 + offset(sin(x))", {"x": x, "y": np.cos(x)}).optimum()

@@ -99,13 +99,48 @@ def test_the_mean_is_smeared_and_a_rows_limits_are_inverted(left):
     assert result.plot("effects", scale="response").axes[0].get_ylabel() == "y"
 
 
-def test_a_weighted_row_is_smeared_by_its_own_variance():
-    result = rs.fit("log(y) ~ x | weights(w)", DATA)
-    errors = np.outer(DATA.w**-0.5, result.residuals * DATA.w**0.5)
+def test_a_small_weight_makes_no_absurd_mean():
+    data = DATA.assign(w=DATA.w.mask(DATA.index == 0, 1e-4))
+    result = rs.fit("log(y) ~ x | weights(w)", data)
+    means = np.exp(result.fitted) * np.exp(result.residuals).mean()
 
-    close(result.predict(DATA, scale="response"), np.exp(result.fitted) * np.exp(errors).mean(axis=1))
-    with pytest.raises(rs.DataError, match="own units needs each"):
-        result.predict(DATA[["x"]], scale="response")
+    close(result.predict(data[["x"]], scale="response"), means)
+    close(rs.RegselRegressor("log(y) ~ x").fit(data[["x"]], data.y, data.w).predict(data[["x"]]), means)
+
+
+@pytest.mark.parametrize(
+    ("terms", "have_percents"),
+    [
+        ("ns(x, 3) + z", ["z"]),
+        ("log(u)^2 + z + I(z^2) + x", ["x"]),
+        ("0 + g + x", ["x"]),
+        ("C(g, contrast=poly) + log(u)*x", ["log(u)", "x"]),
+        ("g", ["g[T.b]", "g[T.c]"]),
+    ],
+)
+def test_only_an_effect_has_a_percent(terms, have_percents):
+    result = rs.fit(f"log(y) ~ {terms}", DATA)
+    lines = result.summary().partition("percent\n")[2].splitlines()
+    cells = {
+        name: line.removeprefix(f"  {name}").split()
+        for name, line in zip(result.coef.index, lines, strict=False)
+    }
+
+    assert [name for name, own in cells.items() if len(own) == 7] == have_percents
+
+
+@pytest.mark.parametrize("power", [-2.5, -4])
+def test_a_fixed_power_that_leaves_no_digits_is_refused(power):
+    with pytest.raises(rs.DataError, match="Change its unit"):
+        rs.fit(f"boxcox(y, {power}) ~ x", DATA.assign(y=DATA.y * 1e5))
+
+
+def test_groups_with_their_own_powers_predict_only_in_the_responses_units():
+    groups = rs.fit("boxcox(y) ~ x | by(k)", DATA)
+
+    close(groups.predict(DATA[:1], scale="response"), groups[0].predict(DATA[:1], scale="response"))
+    with pytest.raises(rs.ModelError, match="own power"):
+        groups.predict(DATA)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -45,7 +45,7 @@ KINDS = {
     "contour": PlotKind(
         "criteria", form.contour, "a second-order surface in two columns, or x= and by=", True, "optimum"
     ),
-    "boxcox": PlotKind("boxcox", form.boxcox, "boxcox(y) as the left side"),
+    "boxcox": PlotKind("boxcox", form.boxcox, "one model whose left side is boxcox(y)"),
     "residuals": PlotKind(
         "criteria", residuals.residuals, "one inexact fit and its rows, which a saved model does not hold"
     ),
