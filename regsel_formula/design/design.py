@@ -88,8 +88,6 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         formula = formula.with_coding(formula.coding.learned(formula.response, levels_of_y))
         frame = replace(frame, formula=formula)
     _refuse_identifiers(formula, schema, is_part)
-    if schema.state and not is_part:
-        _refuse_hidden_levels(formula, schema)
     summaries, expansion = schema.summaries, formula.expansion
     numeric = {name: s for name in formula.variables if isinstance(s := summaries.get(name), NumericSummary)}
     levels = {
@@ -106,6 +104,10 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         and not (tentative and any(v in straight for v, _ in term.powers))
     ]
     layout = build_layout(terms, expansion.intercept, formula.variables, levels, knots)
+    if schema.state and not is_part:
+        _refuse_hidden_levels(
+            [*(formula.variables[name] for name in layout.variables), *expansion.offsets], schema
+        )
     centers = _centers(formula, layout, numeric)
     in_products = {name for term in terms if len(term) > 1 for name, _ in term.powers} | layout.powered.keys()
     for_accuracy = {
@@ -215,13 +217,14 @@ def _classes(response: Variable, summary: FactorSummary) -> tuple[Level, ...]:
     return tuple(by_text[text] for text in reference_first(response, summary, is_part=False))
 
 
-def _refuse_hidden_levels(formula: ResolvedFormula, schema: Schema) -> None:
+def _refuse_hidden_levels(variables: Sequence[Variable], schema: Schema) -> None:
     """Means set a column to "other", which must not stand for values that another term tells apart."""
-    for name, variable in formula.variables.items():
+    for variable in variables:
+        name = variable.name
         if not (variable.column and (merging := schema.state.get(merging_key(name)))):
             continue
         rare = set(schema.arguments[merging_key(name)].counts) - set(merging["kept"])
-        for other in [*formula.variables.values(), *formula.expansion.offsets]:
+        for other in variables:
             texts = {node.word for node in other.node.walk() if node.kind == "text"}
             if other is not variable and variable.column in other.columns and (not texts or texts & rare):
                 raise DataError(

@@ -214,4 +214,5 @@ def test_levels_that_another_term_tells_apart_are_not_merged():
     for terms in "town + I(town == 'u')", "C(count) + offset(count)":
         with pytest.raises(rs.DataError, match="tells them apart"):
             rs.fit(f"y ~ {terms} | levels(min=10)", data)
-    assert "town[T.other]" in rs.fit("y ~ town + x:I(town == 'q') | levels(min=10)", data).coef
+    for terms in "town + x:I(town == 'q')", "ns(., 3)":
+        assert "town[T.other]" in rs.fit(f"y ~ {terms} | levels(min=10)", data[["y", "x", "town"]]).coef
