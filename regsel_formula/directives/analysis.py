@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from regsel_formula.design.batch import RowCounts
 from regsel_formula.errors import listed
 from regsel_formula.language.variables import Variable
@@ -24,11 +26,13 @@ class ResultTable:
     Attributes:
         kind: What a Result finds it by, such as "steps".
         warnings: Notes that are also issued as a RegselWarning.
-        facts: Single values. "shown" caps the rows that a summary prints; "rows" counts those of `longer`.
+        facts: Single values. "shown" caps the rows that a summary prints, and "printed" can bar them all;
+            "rows" counts those of `longer`.
         early: Whether it comes before the final model in the summary.
         models: Fits of its own, such as that to the training rows.
         longer: Where `columns` holds only the first rows: computes the first so many, or all.
         points: Some rows of the data, for a plot. They are never saved.
+        predictions: Gives those of the held-out rows. They are never saved either.
     """
 
     kind: str
@@ -41,6 +45,7 @@ class ResultTable:
     models: Mapping[str, "Analysis"] = field(default_factory=dict)
     longer: Callable[[int | None], Columns] | None = None
     points: Columns | None = None
+    predictions: Callable[[], pd.DataFrame] | None = None
 
     def in_full(self) -> Columns:
         return self.longer(None) if self.longer else self.columns

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.inference.effects import WEIGHTS, At, MarginalEffects
+from regsel_formula.inference.effects import PAIRS, WEIGHTS, At, MarginalEffects
 from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import truth_word
@@ -61,9 +61,10 @@ def _describe(study: Study, directive: Directive) -> list[ResultTable]:
     )
     if directive.name == "means":
         found = effects.means([node.word for node in directive.items] + by, at)
+    elif directive.name == "slopes":
+        found = effects.slopes(directive["column"].word, by, at)
     else:
-        of_column = effects.slopes if directive.name == "slopes" else effects.differences
-        found = of_column(directive["column"].word, by, at)
+        found = effects.differences(directive["column"].word, by, at, directive["pairs"])
     return [ResultTable(directive.name, *found)]
 
 
@@ -116,6 +117,15 @@ DIFFERENCES = replace(
     SLOPES,
     name="differences",
     example="differences(group, by=BMI, at=[20, 25, 30])",
-    help="Each level's fitted mean minus the reference level's.",
-    options=(Option("column", _read_column, "The factor."), *_WITHIN),
+    help="Each level's fitted mean minus the reference level's, or that of every other.",
+    options=(
+        Option("column", _read_column, "The factor."),
+        *_WITHIN,
+        Option(
+            "pairs",
+            one_of("There are no pairs", PAIRS),
+            "reference: each level against the first. all: every pair.",
+            PAIRS[0],
+        ),
+    ),
 )

@@ -16,16 +16,26 @@ from regsel_formula.errors import counted, listed
 from regsel_formula.inference.refit import comparable_table, lacking_levels, refit
 from regsel_formula.language.variables import estimates_power
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.resampling.held_out import HeldOutErrors
+from regsel_formula.resampling.predictions import HeldOut
 
 
 def error_tables(
-    scheme: str, errors: HeldOutErrors, trained: Estimate, warnings: Sequence[str], notes: Sequence[str] = ()
+    scheme: str, held_out: HeldOut, trained: Estimate, warnings: Sequence[str], notes: Sequence[str] = ()
 ) -> list[ResultTable]:
     """The errors; then for a binomial model, the calibration. `scheme` says how the rows were held out."""
+    errors = held_out.errors
     mspr, full, null = squares = (errors.squares / errors.n).tolist()
     family, notes, calibration = trained.family, list(notes), []
     facts = {"mspr": mspr, "mspr_full": full, "mspr_null": null, "n": errors.n, "left_out": errors.unseen}
+    facts |= {"mae": errors.absolute / errors.n, "slope": held_out.slope(family)}
+    measures = {
+        "RMSE": mspr**0.5,
+        "MAE": facts["mae"],
+        "R2": 1 - mspr / null if null else np.nan,
+        "calibration slope": facts["slope"],
+    }
+    if known := [f"{name} {value:.4g}" for name, value in measures.items() if np.isfinite(value)]:
+        notes.insert(0, f"On the held-out rows this model has {listed(known)}.")
     if errors.unseen:
         rows = counted(errors.unseen, "held-out row")
         notes.append(
@@ -87,7 +97,16 @@ def error_tables(
     points = None if family.is_binomial else {"observed": errors.points[0], "predicted": errors.points[1]}
     title = f"Validation: {scheme}"
     return [
-        ResultTable("validation", title, columns, notes, warnings, facts | {"scheme": scheme}, points=points),
+        ResultTable(
+            "validation",
+            title,
+            columns,
+            notes,
+            warnings,
+            facts | {"scheme": scheme},
+            points=points,
+            predictions=held_out.table,
+        ),
         *calibration,
     ]
 

@@ -12,7 +12,8 @@ from regsel_formula.directives.held_out import error_tables, with_refit
 from regsel_formula.errors import DataError, counted
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.variables import Variable
-from regsel_formula.resampling.held_out import HeldOutErrors, held_out_errors
+from regsel_formula.resampling.held_out import held_out_errors
+from regsel_formula.resampling.predictions import HeldOut, Round
 from regsel_formula.tables.model import Table
 
 
@@ -53,11 +54,11 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
         if full is None:
             raise DataError("This saved model holds only the chosen terms.")
         wider = frame if full is chosen else widened(full.encoder, frame.formula.weight)[0]
-        errors = wider.reduce(partial(held_out_errors, chosen, full), HeldOutErrors.merge, "validating")
+        errors = HeldOut.of(wider, Round({0: partial(held_out_errors, chosen, full)}))
         frame, encoder = wider, full.encoder
     except DataError as error:
         notes.append(f"The full model is not scored. {error}")
-        errors = frame.reduce(partial(held_out_errors, chosen, None), HeldOutErrors.merge, "validating")
+        errors = HeldOut.of(frame, Round({0: partial(held_out_errors, chosen, None)}))
     if counts.losses:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
     scored = error_tables("new data", errors, analysis.estimate, (), notes)

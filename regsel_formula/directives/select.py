@@ -145,7 +145,8 @@ def _choose(study: Study, select: Directive) -> Selection:
             )
         ]
 
-    return Selection(fitter.fit([terms[term] for term in chosen]), tables, proven)
+    kept = frozenset(study.fit.term_list[term].name for term in problem.keep)
+    return Selection(fitter.fit([terms[term] for term in chosen]), tables, proven, kept)
 
 
 def _pose(study: Study, select: Directive, criterion: Criterion, is_saturated: bool) -> Problem:

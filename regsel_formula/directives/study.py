@@ -17,6 +17,7 @@ class Selection:
     fit: Fit
     tables: Callable[[], Iterable[ResultTable]]
     proven: bool | None = None
+    kept: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +43,14 @@ class Study:
         source: The formula as it was given.
         selections: The directives that chose the model.
         proven: False if any of those hit its time limit.
+        kept: The names of the terms that none of them could drop.
     """
 
     source: str
     fit: Fit
     selections: tuple[Directive, ...] = ()
     proven: bool = True
+    kept: frozenset[str] = frozenset()
 
     @classmethod
     def start(cls, source: str, fitter: Fitter) -> "Study":
@@ -65,8 +68,9 @@ class Study:
         assert isinstance(directive.signature, Procedure) and directive.signature.choose
         selection = directive.signature.choose(self, directive)
         proven = self.proven and selection.proven is not False
+        kept = self.kept & selection.kept if self.selections else selection.kept
         return replace(
-            self, fit=selection.fit, selections=(*self.selections, directive), proven=proven
+            self, fit=selection.fit, selections=(*self.selections, directive), proven=proven, kept=kept
         ), selection
 
     def repeat_on(self, fitter: Fitter) -> "Study":

@@ -1,9 +1,8 @@
 """validate: repeat everything to its left in each training part, and predict the rows held out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import partial
 
-from regsel_formula.design.batch import Batch
 from regsel_formula.design.partition import Partition
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.conclusion import conclude
@@ -16,7 +15,8 @@ from regsel_formula.language.syntax import Node
 from regsel_formula.language.variables import Variable, read_row_value
 from regsel_formula.progress import progress
 from regsel_formula.resampling import draws
-from regsel_formula.resampling.held_out import HeldOutErrors, held_out_errors
+from regsel_formula.resampling.held_out import held_out_errors
+from regsel_formula.resampling.predictions import HeldOut, Predictor, Round
 
 
 def read_folds(node: Node) -> int | Variable:
@@ -55,17 +55,17 @@ def _describe(study: Study, validate: Directive) -> list[ResultTable]:
 def _single_split(study: Study, split: Partition, scheme: str) -> list[ResultTable]:
     ((part, make_fitter),) = study.fitter.training(split)
     trained, held_out = study.repeat_on(make_fitter()), study.design.frame.sample(split.inside(part))
-    errors = held_out.reduce(_errors_of(trained), HeldOutErrors.merge, "validating")
+    scored = HeldOut.of(held_out, Round({0: _predictor(trained)}))
     warnings = list(SelectionFrequencies(study.design, "training part").add(trained).warnings())
-    tables = error_tables(scheme, errors, trained.fit.estimate, warnings)
+    tables = error_tables(scheme, scored, trained.fit.estimate, warnings)
     return with_refit(tables, conclude(trained), trained.design.encoder, held_out)
 
 
 def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) -> list[ResultTable]:
-    folds, errors = SelectionFrequencies(study.design, "fold"), HeldOutErrors()
+    folds, rounds = SelectionFrequencies(study.design, "fold"), []
     with progress("validating", sum(len(split.held_out) for split in partitions), "folds") as bar:
         for split in partitions:
-            errors_of = {}
+            predictors = {}
             for part, make_fitter in study.fitter.training(split):
                 try:
                     trained = study.repeat_on(make_fitter())
@@ -75,26 +75,17 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
                         f"Fold {fold} cannot be validated, as its training rows fail. {error}"
                     ) from None
                 folds.add(trained)
-                errors_of[part] = _errors_of(trained)
+                predictors[part] = _predictor(trained)
                 bar.advance()
-            by_part = split.reduce(
-                study.design.frame, partial(_in_part, errors_of), HeldOutErrors.merge, "folds"
-            )
-            errors = reduce(HeldOutErrors.merge, by_part.values(), errors)
-    tables = error_tables(scheme, errors, study.fit.estimate, list(folds.warnings()))
+            rounds.append(HeldOut.of(study.design.frame, Round(predictors, split.assign)))
+    tables = error_tables(scheme, HeldOut.joined(rounds), study.fit.estimate, list(folds.warnings()))
     if study.selections:
         tables.append(folds.shares("fold_terms", "How often each term was chosen in the folds", study))
     return tables
 
 
-def _errors_of(trained: Study) -> Callable[[Batch], HeldOutErrors]:
+def _predictor(trained: Study) -> Predictor:
     return partial(held_out_errors, trained.fit.point, trained.fitter.full_beside(trained.fit))
-
-
-def _in_part(
-    errors_of: Mapping[int, Callable[[Batch], HeldOutErrors]], part: int, batch: Batch
-) -> HeldOutErrors:
-    return errors_of[part](batch)
 
 
 VALIDATE = Procedure(

@@ -16,6 +16,7 @@ from regsel_formula.design.batch import check_zone
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary, date_text
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
+from regsel_formula.inference.multiplicity import holm, tukey
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, positions
 from regsel_formula.models.estimate import SCALES, Estimate
@@ -32,7 +33,8 @@ At = Mapping[str, Any] | Sequence[Any] | None
 Axes = Mapping[str, Sequence[Level]]
 
 WEIGHTS = ("proportional", "equal")
-_OWN_LABELS = ("estimate", "se", "p_value", "lower", "upper", "combination")
+PAIRS = ("reference", "all")
+_OWN_LABELS = ("estimate", "se", "p_value", "p_adjusted", "lower", "upper", "combination", "versus")
 _MOST_CELLS = 5 * 10**7
 
 
@@ -120,7 +122,11 @@ class MarginalEffects:
                 title, axes, [column, *axes], gradient, "response", link.derivative(eta) * slope
             )
 
-    def differences(self, column: str, by: Sequence[str] = (), at: At = None) -> EffectsTable:
+    def differences(
+        self, column: str, by: Sequence[str] = (), at: At = None, pairs: str = PAIRS[0]
+    ) -> EffectsTable:
+        if pairs not in PAIRS:
+            raise RegselError(f"There is no pairs={pairs!r}. {suggest(str(pairs), PAIRS)}")
         if column in by:
             raise ModelError(f"{column} cannot be compared within its own levels. Remove it from by=.")
         if not (self.summary(column).levels or (isinstance(at, Mapping) and column in at)):
@@ -132,8 +138,37 @@ class MarginalEffects:
             raise ModelError(
                 f"{column} has only one level here, so there is nothing to compare. Give it two or more."
             )
-        title = f"Differences from {column} = {level_text(reference)}"
+        title = (
+            f"Differences from {column} = {level_text(reference)}"
+            if pairs == "reference"
+            else f"Differences between all pairs of {column}"
+        )
         title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
+        levels, cells = axes[column], prod(map(len, list(axes.values())[1:]))
+        if pairs == "all":
+            _check_size(len(levels) * len(others) // 2 * cells * encoder.layout.width)
+        starts = range(len(others) if pairs == "all" else 1)
+        tables = [self._from_first(title, column, axes | {column: levels[start:]}) for start in starts]
+        if pairs == "all":
+            return self._adjusted(
+                _stacked(tables, [self._shown(column, level) for level in levels]), cells, "Tukey"
+            )
+        return self._adjusted(tables[0], cells, "Holm")
+
+    def _adjusted(self, table: EffectsTable, cells: int, method: str) -> EffectsTable:
+        """The comparisons within each cell of the other columns are one family. Those cells vary fastest."""
+        covariance, found = self.estimate.covariance, table.columns
+        families = found["p_value" if method == "Holm" else covariance.statistic].reshape(-1, cells).T
+        adjusted = [holm(own) if method == "Holm" else tukey(own, max(covariance.df, 1)) for own in families]
+        columns = list(found.items())
+        columns.insert(list(found).index("p_value") + 1, ("p_adjusted", np.transpose(adjusted).ravel()))
+        family = f"{families.shape[1]:,} comparisons{' in each cell' * (cells > 1)}"
+        note = f"p_adjusted is {method}'s, for the {family}. The limits are not adjusted."
+        return EffectsTable(table.title, dict(columns), table.notes + [note] * (families.shape[1] > 1))
+
+    def _from_first(self, title: str, column: str, axes: dict[str, Sequence[Level]]) -> EffectsTable:
+        """Each later level of the column less its first."""
+        others = axes[column][1:]
         if not self._by_delta_method:
             return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
         link, rows = self.estimate.link_to(self.scale), self._rows(axes)
@@ -240,10 +275,7 @@ class MarginalEffects:
 
     def _points(self, axes: Axes) -> Points:
         encoder, shape = self.estimate.encoder, [len(values) for values in axes.values()]
-        if prod(shape) * encoder.layout.width > _MOST_CELLS:
-            raise ModelError(
-                "That grid of values is too large. Ask for fewer variables, or give a few values with at=."
-            )
+        _check_size(prod(shape) * encoder.layout.width)
         others, size = self._others(axes), prod(shape)
         columns: dict[str, Any] = {
             column: np.full(size, s.mean) for column, s in others.items() if isinstance(s, NumericSummary)
@@ -340,6 +372,26 @@ class MarginalEffects:
             else _given(column, self.summary(column), at[column])
             for column in [*columns, *at]
         }
+
+
+def _check_size(cells: int) -> None:
+    if cells > _MOST_CELLS:
+        raise ModelError(
+            "That grid of values is too large. Ask for fewer variables, or give a few values with at=."
+        )
+
+
+def _stacked(tables: Sequence[EffectsTable], references: Sequence[Level]) -> EffectsTable:
+    """Tables of differences as one, with the level that each row is compared with."""
+    first, *rest = tables[0].columns
+    columns: dict[str, Any] = {
+        name: [value for t in tables for value in t.columns[name]] for name in [first, *rest]
+    }
+    numbers = {
+        name: np.array(columns[name]) for name in rest if isinstance(tables[0].columns[name], np.ndarray)
+    }
+    versus = [level for t, level in zip(tables, references, strict=False) for _ in t.columns[first]]
+    return tables[0]._replace(columns={first: columns[first], "versus": versus} | columns | numbers)
 
 
 def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:

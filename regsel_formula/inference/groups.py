@@ -11,7 +11,7 @@ from regsel_formula.models.fitter import Fit
 
 def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, float]]:
     """Each one's estimate and the margin of its 95% interval; NaN where the group cannot estimate it."""
-    estimate = _recoded(fit, common)
+    estimate = on_common_coding(fit, common)
     covariance, coef = estimate.covariance, estimate.coef
     half_widths = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
     half_widths[estimate.is_unbounded] = np.nan
@@ -22,7 +22,7 @@ def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, flo
     )
 
 
-def _recoded(fit: Fit, common: Encoder) -> Estimate:
+def on_common_coding(fit: Fit, common: Encoder) -> Estimate:
     estimate, design = fit.estimate, fit.fitter.design
     own, layout = estimate.encoder, estimate.layout
     factors = [name for name in layout.variables if name in layout.levels]

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class Section:
 def outline(analysis: Analysis) -> Iterator[Section]:
     estimate = analysis.estimate
     yield Section("heading", facts=list(_heading(analysis)), notes=analysis.design_notes)
-    yield from (table_section(table) for table in analysis.tables if table.early)
+    yield from table_sections(table for table in analysis.tables if table.early)
     has_chosen = any(table.early and table.kind != "boxcox" for table in analysis.tables)
     percents = estimate.percents
     in_percent = (
@@ -99,7 +99,7 @@ def outline(analysis: Analysis) -> Iterator[Section]:
     }
     criteria = show({name: [value] for name, value in known.items()})
     yield Section("criteria", table=criteria, notes=analysis.notes, warnings=analysis.warnings)
-    yield from (table_section(table) for table in analysis.tables if not table.early)
+    yield from table_sections(table for table in analysis.tables if not table.early)
 
 
 def grouped_outline(grouped: GroupedAnalysis) -> Iterator[Section]:
@@ -117,6 +117,10 @@ def grouped_outline(grouped: GroupedAnalysis) -> Iterator[Section]:
         yield from rest
 
 
+def table_sections(tables: Iterable[ResultTable]) -> Iterator[Section]:
+    return (table_section(table) for table in tables if table.facts.get("printed", True))
+
+
 def table_section(table: ResultTable) -> Section:
     stored = len(next(iter(table.columns.values()), ()))
     shown, total = min(table.facts.get("shown", stored), stored), table.facts.get("rows", stored)
@@ -126,7 +130,7 @@ def table_section(table: ResultTable) -> Section:
         columns = {"": marks, **columns, "terms": terms}
     rest = f"The first {shown:,} of {total:,} rows."
     if shown < total and "share" in columns and not table.columns["share"][shown]:
-        rest = f"The other {counted(total - shown, 'term')} never came in."
+        rest = f"The other {counted(total - shown, next(iter(columns)).removesuffix('s'))} never came in."
     notes = [rest, *table.notes] if shown < total else table.notes
     return Section(table.kind, table.title, (), show(columns) if shown else (), notes, table.warnings)
 
@@ -200,6 +204,6 @@ def _style(name: str, sizes: list[float]) -> str:
 def _number(name: str, value: float, style: str) -> str:
     if math.isnan(value):
         return "NaN" if name in ("estimate", "ratio", "value", "Cp", "held_out", "training") else ""
-    if name == "p_value":
+    if name in ("p_value", "p_adjusted"):
         return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}" if value > 1e-300 else "<1e-300"
     return format(value, style)

@@ -1,4 +1,4 @@
-"""Dividing the rows used into folds or a split, and drawing bootstrap samples of them.
+"""Dividing the rows used into folds or a split, and drawing samples of them.
 
 Random draws go by a row's position among the rows used, in stretches of fixed length. So they take
 bounded memory, and do not depend on how the table happens to be chunked. In a bootstrap sample, the copies
@@ -77,6 +77,11 @@ def bootstrap(design: Design, seed: int, repeat: int) -> Sampler:
 
     times = _by_position(design.schema, draw)
     return lambda batch: batch.repeat(times(batch))
+
+
+def half(design: Design, seed: int, repeat: int) -> Sampler:
+    """A sample of half the rows, without replacement."""
+    return folds(design, 2, seed, repeat).inside(1)
 
 
 def _shuffled(schema: Schema, seed: int, repeat: int) -> Callable[[Batch], Ints]:

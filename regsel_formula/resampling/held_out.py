@@ -21,6 +21,7 @@ class HeldOutErrors:
 
     Attributes:
         squares, deviances: Of the model, the full model and the mean. Least squares has only the first.
+        absolute: The sum of the model's absolute errors.
         probabilities: Of a binomial model.
         own_squares: As `squares`, in the own units of a transformed response. NaN where there are none.
         unseen: How many of the rows have a level or a cell that the training rows lack.
@@ -35,6 +36,7 @@ class HeldOutErrors:
     deviances: Floats = field(default_factory=lambda: np.zeros(3))
     probabilities: Probabilities = field(default_factory=Probabilities)
     own_squares: Floats = field(default_factory=lambda: np.zeros(3))
+    absolute: float = 0.0
 
     def merge(self, other: "HeldOutErrors") -> "HeldOutErrors":
         stride = max(self.stride, other.stride)
@@ -50,10 +52,14 @@ class HeldOutErrors:
             self.deviances + other.deviances,
             self.probabilities.merge(other.probabilities),
             self.own_squares + other.own_squares,
+            self.absolute + other.absolute,
         )
 
 
-def held_out_errors(chosen: PointEstimate, full: PointEstimate | None, batch: Batch) -> HeldOutErrors:
+def held_out_errors(
+    chosen: PointEstimate, full: PointEstimate | None, batch: Batch
+) -> tuple[HeldOutErrors, Floats]:
+    """With them come (4, rows): the responses, the predictions, the linear predictors and the trials."""
     encoder, evaluator = chosen.encoder, batch.evaluator(chosen.encoder.state)
     (y, trials), family = encoder.coding.values(encoder.response, batch, evaluator), chosen.family
     family.check_range(encoder, batch, Responses(y, 1.0, trials), whole=False)
@@ -76,7 +82,11 @@ def held_out_errors(chosen: PointEstimate, full: PointEstimate | None, batch: Ba
         errors = replace(errors, deviances=deviances.sum(axis=1) if trials is None else deviances @ trials)
     if family.is_binomial:
         errors = replace(errors, probabilities=Probabilities.of(predicted[0], y, trials))
-    return HeldOutErrors().merge(errors)
+    y, fit = errors.points
+    rows = np.array(
+        [y, fit, fit if family.is_normal else linear[0], np.ones(len(y)) if trials is None else trials]
+    )
+    return HeldOutErrors().merge(replace(errors, absolute=float(np.abs(y - fit).sum()))), rows
 
 
 def _in_own_units(

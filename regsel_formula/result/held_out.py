@@ -1,12 +1,14 @@
 """What validating and resampling a model find."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from regsel_formula.directives.analysis import ResultTable
-from regsel_formula.report.outline import Section, table_section
+from regsel_formula.errors import ModelError
+from regsel_formula.report.outline import Section, table_sections
 from regsel_formula.result.boundary import frame
 from regsel_formula.result.story import Printable
 
@@ -18,7 +20,7 @@ class Tables(Printable):
     _outcome: Sequence[ResultTable]
 
     def _sections(self) -> Iterable[Section]:
-        return map(table_section, self._outcome)
+        return table_sections(self._outcome)
 
     def _shares(self, kind: str) -> pd.Series | None:
         tables = (table.columns for table in self._outcome if table.kind == kind)
@@ -39,6 +41,36 @@ class HeldOutScores(Tables):
         For a binary response it is the Brier score.
         """
         return float(self._outcome[0].facts["mspr"])
+
+    @property
+    def rmse(self) -> float:
+        """The root of `mspr`."""
+        return math.sqrt(self.mspr)
+
+    @property
+    def mae(self) -> float:
+        """The mean absolute error. NaN in a file of format version 1, as is `slope`."""
+        return float(self._outcome[0].facts.get("mae", math.nan))
+
+    @property
+    def r2(self) -> float:
+        """1 - mspr / mspr_null. Below 0, the model predicts worse than the mean."""
+        return 1 - self.mspr / self.mspr_null if self.mspr_null else math.nan
+
+    @property
+    def slope(self) -> float:
+        """Of the held-out responses on their predictions; in a generalized model, on the link's scale.
+
+        It is 1 for a calibrated model, and below 1 for one whose predictions are too extreme.
+        """
+        return float(self._outcome[0].facts.get("slope", math.nan))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """`observed` and `fit` for each held-out row, on its own index. Repeats follow one another."""
+        if not (predictions := self._outcome[0].predictions):
+            raise ModelError("A saved result holds no rows, so it has no predictions. Validate it again.")
+        return predictions()
 
     @property
     def mspr_full(self) -> float:
@@ -115,3 +147,18 @@ class Stability(Tables):
     def models(self) -> pd.DataFrame:
         """Each model's `terms` and `share`, the most frequent first."""
         return frame(self._outcome[1].columns)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """Each coefficient in the `full` model and the chosen one, and its spread; the most often chosen first."""
+        return self._table("stability_coef").set_index("coefficient").rename_axis(None)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row of coefficients for each sample, on the centers of all the rows: 0 where a term was not chosen."""
+        return self._table("stability_draws")
+
+    def _table(self, kind: str) -> pd.DataFrame:
+        for table in (table for table in self._outcome if table.kind == kind):
+            return frame(table.columns)
+        raise ModelError("A file of format version 1 holds no coefficients of the samples. Fit it again.")

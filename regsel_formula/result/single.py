@@ -204,7 +204,9 @@ class Result(Savable):
     @property
     def stability(self) -> Stability | None:
         """What the `stability` directive found; None without one."""
-        found = self._outcome.tables_of("stability_terms", "stability_models")
+        found = self._outcome.tables_of(
+            "stability_terms", "stability_models", "stability_coef", "stability_draws"
+        )
         return Stability(found) if found else None
 
     @_on_one_blas_thread
@@ -294,14 +296,17 @@ class Result(Savable):
         at: effects.At = None,
         weights: str | None = None,
         scale: str | None = None,
+        pairs: str = "reference",
     ) -> pd.DataFrame:
         """Each level's fitted mean less the reference level's; on the link's scale, unless `scale="response"`.
+
+        `p_adjusted` is Holm's. With `pairs="all"` every pair is compared, and it is Tukey's.
 
         >>> mixes = cement.assign(rich=cement.x2 > 50)
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return self._framed(self._effects(weights, scale).differences(column, _several(by), at), scale)
+        return self._framed(self._effects(weights, scale).differences(column, _several(by), at, pairs), scale)
 
     @_on_one_blas_thread
     def optimum(self, weights: str | None = None, scale: str | None = None) -> Optimum:

@@ -52,6 +52,9 @@ KINDS = {
     "validation": PlotKind("validation", resampling.validation, "validate() in the formula"),
     "calibration": PlotKind("calibration", resampling.calibration, "validate() of a binomial model"),
     "stability": PlotKind("stability_terms", resampling.stability, "stability() in the formula"),
+    "draws": PlotKind(
+        "stability_coef", resampling.coefficient_draws, "stability(), and more rows than candidates"
+    ),
     "coefficients": PlotKind("comparison", groups.coefficients, "by() in the formula"),
 }
 
@@ -79,7 +82,8 @@ def plot(
     ):
         name = "contour" if len(outcome.tables[-1].columns["point"]) > 1 else "effects"
     if x is None and by is None and scale is None:
-        panels = next((panels for _, panels in _plots(outcome, name)), None)
+        # The draws only add to the plot of stability, which is the one to show unasked.
+        panels = next((panels for own, panels in _plots(outcome, name) if name or own != "draws"), None)
     elif KINDS[name or "effects"].takes_options and isinstance(outcome, Analysis):
         panels = list(KINDS[name or "effects"].panels(outcome, x, by, scale))
     else:

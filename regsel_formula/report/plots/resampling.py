@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
-from regsel_formula.report.plots.panel import BLUE, GREY, Panel, dots, height_for, name_rows
+from regsel_formula.report.plots.panel import BLUE, GREY, RED, Panel, dots, height_for, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,10 +72,38 @@ def stability(table: ResultTable) -> Iterator[Panel]:
         axes.bar_label(drawn, fmt="{:.0%}", padding=3, fontsize=8)
         name_rows(axes, names)
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
-        axes.set(xlim=(0, 1.15), xlabel=f"share of {table.facts['runs']:,} bootstrap samples")
+        axes.set(xlim=(0, 1.15), xlabel=f"share of {table.facts['runs']:,} samples")
         axes.spines["bottom"].set_bounds(0, 1)
 
     if names:
         which = f"the top {len(names)} terms are" if len(names) < len(table.columns["term"]) else "terms are"
         caption = "Blue terms are in the model chosen on all rows."
         yield Panel(f"How often {which} chosen", draw, caption, height=height_for(len(names)))
+
+
+def coefficient_draws(table: ResultTable) -> Iterator[Panel]:
+    """Each is in its own standard errors, so that one axis serves all units."""
+    names, se = table.columns["coefficient"], np.array(table.columns["full_se"], float)
+    rows = [row for row, name in enumerate(names) if name != "Intercept" and se[row] > 0][:_MOST_TERMS]
+    full, estimate, median, lower, upper = (
+        np.array(table.columns[name], float)[rows] / se[rows]
+        for name in ("full", "estimate", "median", "lower", "upper")
+    )
+
+    def draw(axes: "Axes") -> None:
+        places, every = np.arange(len(rows)), np.array([full, estimate, lower, upper])
+        reach = 1.1 * np.abs(every[np.isfinite(every)]).max()
+        axes.axvline(0, color=GREY, linewidth=1, linestyle="--")
+        axes.hlines(places, lower.clip(-reach, reach), upper.clip(-reach, reach), BLUE, alpha=0.5)
+        axes.plot(median, places, "o", color=BLUE, markersize=4.5)
+        axes.plot(full, places, "x", color=GREY, markersize=5)
+        axes.plot(estimate, places, "|", color=RED, markersize=10)
+        name_rows(axes, [names[row] for row in rows])
+        axes.set_xlabel("coefficient, in standard errors of the full model")
+
+    if rows:
+        caption = (
+            "Lines hold 95% of the samples, and dots are their medians. "
+            "Crosses are the full model, and red bars the chosen one."
+        )
+        yield Panel("Coefficients in the samples", draw, caption, height=height_for(len(rows)))
