@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import log10
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.boxcox import POWERS, PowerProfile
+from regsel_formula.design.clusters import ClusterSums, Keys, cluster_keys
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.knots import learn_knots
@@ -59,6 +61,12 @@ class Design:
         y = self.schema.arguments[spell(node)]
         assert isinstance(y, NumericSummary)
         return PowerProfile(self.frame, self.encoder, y)
+
+    @cached_property
+    def clusters(self) -> Keys:
+        """Those of these rows, sorted."""
+        assert self.encoder.cluster
+        return np.sort(self.frame.reduce(partial(_clusters, self.encoder.cluster), add, "clusters").total[0])
 
     def self_contained(self) -> "Design":
         """The design for a search, in which each term spans the same space whichever others leave.
@@ -122,6 +130,7 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         level_rules=formula.level_rules,
         offsets=expansion.offsets,
         weight=formula.weight,
+        cluster=formula.cluster,
         variables=formula.variables,
         summaries=summaries,
         orders=schema.orders,
@@ -165,6 +174,10 @@ def check_markers(frame: ModelFrame) -> None:
     for name in frame.formula.markers:
         if len(frame.reduce_all(partial(_some_numbers, name.word), lambda a, b: a | b, "reading")) > 2:
             raise undecided(name)
+
+
+def _clusters(cluster: Variable, batch: Batch) -> ClusterSums:
+    return ClusterSums.of(cluster_keys(cluster, batch), np.empty((len(batch), 0)))
 
 
 def _some_numbers(column: str, batch: Batch) -> set[Any]:

@@ -67,6 +67,7 @@ class Encoder:
     summaries: Mapping[str, Summary]
     orders: Orders
     cross_tables: CrossTables | None
+    cluster: Variable | None = None
 
     @property
     def spec(self) -> ModelSpec:

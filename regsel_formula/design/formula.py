@@ -35,6 +35,7 @@ class ResolvedFormula:
         known: The table's columns.
         helpers: The other variables that directives read, such as a column of fold labels.
         centers: What `center` asked for: a value, or None for the mean.
+        cluster: What `robust` names to label the rows that are not independent.
         left_out, markers: As `left_out_of_dot` gives them.
         levels, orders, dates: For new data: the levels that the model knows, the order in which it compares them,
             and the columns that it counts in days.
@@ -56,6 +57,7 @@ class ResolvedFormula:
     coding: ResponseCoding = field(default_factory=ResponseCoding)
     level_rules: LevelRules = NO_RULES
     dates: frozenset[str] | None = None
+    cluster: Variable | None = None
 
     def with_coding(self, coding: ResponseCoding) -> "ResolvedFormula":
         """The same formula once the response's classes are known. What it has already worked out is kept."""
@@ -75,7 +77,7 @@ class ResolvedFormula:
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
-        return needed_columns(self.modelled, self.known)
+        return needed_columns([*self.modelled, *filter(None, [self.cluster])], self.known)
 
     @cached_property
     def keeps_gaps(self) -> set[str]:
@@ -175,6 +177,7 @@ def resolve(
         tuple(markers),
         coding=coding,
         level_rules=rules,
+        cluster=next((directive["cluster"] for directive in plan.named("robust")), None),
     )
 
 

@@ -25,6 +25,8 @@ from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import LARGEST_THETA
 from regsel_formula.models.fitter import Fit
 
+_FEW_CLUSTERS = 30
+
 
 def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
     design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
@@ -88,8 +90,8 @@ def _write_formula(estimate: Estimate, design: Design) -> str:
     if encoder.weight:
         parts.append(f"weights({encoder.weight.text})")
     parts += [f"where({condition.text})" for condition in design.frame.formula.conditions]
-    if estimate.covariance.robust:
-        parts.append(f"robust({estimate.covariance.robust})")
+    if robust := estimate.covariance.robust:
+        parts.append(f"robust({f'cluster={encoder.cluster.text}' if encoder.cluster else robust})")
     return " | ".join(parts)
 
 
@@ -134,10 +136,17 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         yield "There are as many coefficients as rows, so the fit is exact and has no standard errors."
     elif estimate.is_exact and family.has_dispersion:
         yield "The fit is exact to rounding, so its standard errors and p-values mean nothing."
-    if robust:
+    if cluster := estimate.encoder.cluster:
+        count = len(study.design.clusters)
+        yield (
+            f"Standard errors and tests are {robust}, for the {count:,} clusters of {cluster.name}."
+            + " With so few, they tend to be too small." * (count < _FEW_CLUSTERS)
+            + " Criteria still take the rows as independent." * bool(study.selections)
+        )
+    elif robust:
         yield f"Standard errors and tests are {robust}."
     if family.is_normal and study.fit.residuals.press == math.inf and estimate.df_resid:
-        robustly = " Under robust, the MSE stands in for its variance." if robust else ""
+        robustly = " Under robust, the MSE stands in for its variance." if robust and not cluster else ""
         yield f"PRESS is infinite because a row has leverage 1, as the only row of a level does.{robustly}"
     if study.selections:
         cure = "For ones that do, use validate(split=0.3) and read its refit."

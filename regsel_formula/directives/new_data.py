@@ -59,6 +59,10 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     except DataError as error:
         notes.append(f"The full model is not scored. {error}")
         errors = HeldOut.of(frame, Round({0: partial(held_out_errors, chosen, None)}))
+    if encoder.cluster and not frame.formula.cluster:
+        notes.append(
+            f"The new data lacks {encoder.cluster.name}, so the refit takes its rows as independent."
+        )
     if counts.losses:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
     scored = error_tables("new data", errors, analysis.estimate, (), notes)
@@ -70,6 +74,7 @@ def _model_frame(
 ) -> tuple[ModelFrame, RowCounts]:
     layout, classes = encoder.layout, encoder.coding.classes or ()
     column = encoder.response.column
+    cluster = None if absent_columns(filter(None, [encoder.cluster]), table.names) else encoder.cluster
     variables = {name: encoder.variables[name] for name in layout.variables}
     formula = ResolvedFormula(
         expansion=Expansion(dict.fromkeys(layout.terms, False), layout.intercept, encoder.offsets, variables),
@@ -80,6 +85,8 @@ def _model_frame(
         known=frozenset(table.names),
         levels={**encoder.known_levels, **dict.fromkeys([column] if classes and column else (), classes)},
         coding=encoder.coding,
+        cluster=cluster,
+        helpers=(cluster,) if cluster else (),
         dates=frozenset(encoder.dates),
         orders=encoder.orders,
     )

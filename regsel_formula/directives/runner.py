@@ -17,30 +17,21 @@ from regsel_formula.directives.family import (
     response_coding,
 )
 from regsel_formula.directives.form_notes import boxcox_tables
+from regsel_formula.directives.robust import ROBUST, robust_kind
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import DataError, FormulaError
-from regsel_formula.language.options import Option, Signature, one_of
+from regsel_formula.language.options import Signature
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.fitter import Fit
-from regsel_formula.models.leverage import ROBUST
 from regsel_formula.tables.model import Table
-
-_ROBUST = Signature(
-    name="robust",
-    example="robust(HC3)",
-    help="Standard errors and tests that allow for unequal variances.",
-    options=(Option("kind", one_of("robust has no kind", ROBUST), ", ".join(ROBUST) + ".", "HC3"),),
-    positional=1,
-    repeatable=False,
-)
 
 DIRECTIVES: dict[str, Signature] = {
     signature.name: signature
     for signature in [
         *DATA_DIRECTIVES,
         FAMILY,
-        _ROBUST,
+        ROBUST,
         by.BY,
         tests.ORDER,
         select.SELECT,
@@ -96,9 +87,8 @@ def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, F
     design = learn_design(frame, is_part=is_group)
     check_memory(design)
     family = family_of(plan, design.encoder.coding)
-    robust = next((directive["kind"] for directive in plan.named("robust")), None)
     with threads_for(design.schema.n, design.encoder.layout.width):
-        study = Study.start(plan.text, family.fitter(design, family, robust))
+        study = Study.start(plan.text, family.fitter(design, family, robust_kind(plan)))
         tables = list(boxcox_tables(design))
         for directive in plan.directives:
             if not isinstance(procedure := directive.signature, Procedure):

@@ -27,10 +27,15 @@ def refit(trained: Estimate, encoder: Encoder, frame: ModelFrame) -> Fit:
         levels[name] = tuple(filter(set(factors[name].texts).__contains__, order))
     summaries = {**encoder.summaries, **factors}
     encoder = replace(
-        encoder, weight=frame.formula.weight, summaries=summaries, cross_tables=schema.cross_tables
+        encoder,
+        weight=frame.formula.weight,
+        cluster=frame.formula.cluster,
+        summaries=summaries,
+        cross_tables=schema.cross_tables,
     )
     design, chosen = Design(frame, schema, encoder).recoded(layout.terms, levels), set(trained.layout.terms)
-    fitter = trained.family.fitter(design, trained.family, trained.covariance.robust)
+    robust = "HC1" if trained.encoder.cluster and not encoder.cluster else trained.covariance.robust
+    fitter = trained.family.fitter(design, trained.family, robust)
     fit: Fit = fitter.fit([number for number, term in enumerate(layout.terms) if term in chosen])
     return fit
 

@@ -1,7 +1,7 @@
 """What a kind of model must be able to do with a design. Directives and resampling ask for nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,10 +9,11 @@ from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition
 from regsel_formula.language.terms import Term
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
+from regsel_formula.models.ftest import FTest
 from regsel_formula.models.residuals import Residuals, find_residuals
 from regsel_formula.models.retransformation import find_smearing
 from regsel_formula.models.scorer import Scorer
@@ -59,6 +60,15 @@ class Fitter(ABC):
         estimate = fitter.solve(terms)
         smearing = find_smearing(estimate.point, self.design)
         return replace(estimate, smearing=smearing) if smearing else estimate, fitter.likelihood(terms)
+
+    def test_by_fit(
+        self, candidates: Sequence[int], terms: Collection[int], tested: Collection[int]
+    ) -> FTest:
+        """For a test that needs a whole fit, not only deviances. `terms` and `tested` are places in `candidates`."""
+        places = sorted(terms)
+        fit = self.fit([candidates[place] for place in places])
+        columns = fit.estimate.layout.coef_columns
+        return fit.tester.test_columns(concatenate(columns[places.index(place)] for place in tested))
 
     @property
     def for_search(self) -> "Fitter":

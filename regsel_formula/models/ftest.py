@@ -1,5 +1,6 @@
 """The partial F test, and the chi-square test that it becomes where the dispersion is known."""
 
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +51,19 @@ def test_columns(family: Family) -> tuple[str, ...]:
     if not family.has_dispersion:
         return "df", "chi2", "p_value"
     return "df", "df_resid", "SS" if family.is_normal else "deviance", "F", "p_value"
+
+
+# Tests the second terms, in the model of the first.
+TestByFit = Callable[[Collection[int], Collection[int]], FTest]
+
+
+def log_p_by_fits(
+    test: TestByFit, terms: Collection[int], moves: Sequence[Sequence[int]], df: ArrayLike
+) -> Floats:
+    """Of each move from the model of these terms, in the shape that `Neighborhood.log_p_values` has."""
+    tests = [test({*terms, *move}, move) for move in moves]
+    statistics = np.nan_to_num([own.F * own.df for own in tests], posinf=1e300)
+    return np.tile(log_p_value(statistics, df, np.array([own.df_resid for own in tests])), (2, 1))
 
 
 def log_p_value(chi2: ArrayLike, df: ArrayLike, df_resid: ArrayLike) -> Floats:

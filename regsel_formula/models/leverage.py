@@ -17,6 +17,8 @@ ROBUST: dict[str, Callable[[Floats, int, Any], Any]] = {
     "HC2": lambda h, n, p: 1 / (1 - h),
     "HC3": lambda h, n, p: 1 / (1 - h) ** 2,
 }
+# The one for clusters, which is HC1 where each has one row.
+CLUSTERED = "CR1"
 
 
 def press_terms(residuals: Floats, leverage: Floats) -> Floats:

@@ -10,15 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.clusters import ClusterSums, cluster_keys, hash_labels
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.errors import ModelError
+from regsel_formula.errors import ModelError, TooFewRows
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
-from regsel_formula.models.leverage import press_terms, robust_variances
-from regsel_formula.tables.model import Labels, level_text
+from regsel_formula.models.leverage import CLUSTERED, press_terms, robust_variances
+from regsel_formula.tables.model import Labels
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 2000
@@ -155,20 +156,40 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
             batch, columns={name: column for name, column in batch.columns.items() if name in shown}
         )
         rows = sampled - starts[batch.key]
-        return press, sandwich, [narrow.take(rows[(rows >= 0) & (rows < len(batch))])], [part] * in_memory
+        return (
+            press,
+            sandwich if robust else 0,
+            [narrow.take(rows[(rows >= 0) & (rows < len(batch))])],
+            [part] * in_memory,
+        )
 
     def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(x + y for x, y in zip(a, b, strict=True))
 
     press, sandwich, sample, parts = frame.reduce(summarize, merge, "residuals")
     if robust:
+        sandwich, df = (
+            _of_clusters(estimate, sandwich.total[1])
+            if robust == CLUSTERED
+            else (sandwich, estimate.covariance.df)
+        )
         estimate = replace(
-            estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich)
+            estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich, df=df)
         )
     residuals = Residuals(estimate, press, sample, parts, None if in_memory else frame)
     if in_memory and len(encoder.layout.variables) < len(encoder.variables):
         return _with_replicates(residuals, frame)
     return residuals
+
+
+def _of_clusters(estimate: Estimate, scores: Floats) -> tuple[Floats, float]:
+    """The sandwich and its degrees of freedom, from each cluster's sum of scores."""
+    if (count := len(scores)) < 2:
+        raise TooFewRows(
+            "The rows used are all of one cluster, so they give no clustered errors. Name a finer one."
+        )
+    factor = count / (count - 1) * (estimate.n - 1) / estimate.df_resid if estimate.df_resid else np.nan
+    return factor * scores.T @ scores, count - 1 if estimate.df_resid else 0
 
 
 @lru_cache(maxsize=8)
@@ -199,7 +220,8 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
     encoder, family = estimate.encoder, estimate.family
     values, y, offset, weights, _ = encoder.observations(batch)
     fitted, leverage, offsets = np.empty(len(y)), np.empty(len(y)), np.broadcast_to(offset, len(y))
-    sandwich: Any = 0.0
+    sandwich: Any = None
+    keys = cluster_keys(encoder.cluster, batch, copies_apart=True) if robust and encoder.cluster else None
     large = None if robust else encoder.large_factor
     for rows, block in (large.rest if large else encoder).blocks(values, y):
         if large:
@@ -217,11 +239,15 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
                 (y[rows] - mean) * np.sqrt(prior / family.variance(mean)),
                 estimate.covariance.dispersion,
             )
-            variances = robust_variances(
-                robust, pearson, leverage[rows], estimate.n, estimate.rank, dispersion
-            )
-            coordinates *= np.sqrt(working_weights * variances)[:, None]
-            sandwich = sandwich + coordinates.T @ coordinates
+            if keys is None:
+                variances = robust_variances(
+                    robust, pearson, leverage[rows], estimate.n, estimate.rank, dispersion
+                )
+                coordinates *= np.sqrt(working_weights * variances)[:, None]
+                own: Any = coordinates.T @ coordinates
+            else:
+                own = ClusterSums.of(keys[rows], coordinates * (np.sqrt(working_weights) * pearson)[:, None])
+            sandwich = own if sandwich is None else sandwich + own
     precision = (1.0 if weights is None else weights) / family.variance(fitted)
     pattern = _hash_rows(values.values(), np.zeros(len(y), np.uint64))
     table = ResidualTable(
@@ -235,9 +261,8 @@ def _hash_rows(columns: Iterable[Any], total: NDArray[np.uint64]) -> NDArray[np.
     scratch = np.empty(len(total))
     bits, shift, odd = scratch.view(np.uint64), np.uint64(31), np.uint64(0x9E3779B97F4A7C15)
     for column in columns:
-        if isinstance(column, Labels):  # by their text, as each batch may number them otherwise
-            texts = np.array([*map(level_text, column.levels), ""], dtype=object)
-            total += pd.util.hash_array(texts, categorize=False)[column.codes]
+        if isinstance(column, Labels):
+            total += hash_labels(column)
         else:
             np.add(column, 0.0, out=scratch)  # -0.0 becomes 0.0
             total += bits

@@ -9,6 +9,7 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, invert_upper, lengths
 from regsel_formula.linalg.solution import Solution
+from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
 
@@ -57,7 +58,8 @@ class Tester:
         if likelihood is None or not likelihood.has_tests:
             return cls(estimate)
         if estimate.covariance.robust:
-            plain = replace(estimate, covariance=replace(estimate.covariance, robust=None, sandwich=None))
+            df = estimate.df_resid if estimate.family.has_dispersion else np.inf
+            plain = replace(estimate, covariance=Covariance(estimate.covariance.dispersion, df))
             return cls(estimate, fallback=cls.of(plain, likelihood) if estimate.separation else None)
         return cls(replace(estimate, solution=likelihood.solution, separation=None), likelihood)
 

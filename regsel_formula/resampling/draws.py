@@ -2,7 +2,7 @@
 
 Random draws go by a row's position among the rows used, in stretches of fixed length. So they take
 bounded memory, and do not depend on how the table happens to be chunked. In a bootstrap sample, the copies
-of a row have one position, and so stay together.
+of a row have one position, and so stay together. Where there are clusters, draws go by those instead.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from regsel_formula.design.batch import Batch, RowError
+from regsel_formula.design.clusters import cluster_keys
 from regsel_formula.design.design import Design
 from regsel_formula.design.evaluate import recode
 from regsel_formula.design.model_frame import Sampler
@@ -29,14 +30,15 @@ def folds(design: Design, by: int | Variable, seed: int, repeat: int = 0) -> Par
     """So many random folds, equal in size to within one row; or those that a column names."""
     if isinstance(by, Variable):
         return _labelled_folds(design, by)
-    if by > (n := design.schema.n_distinct):
-        raise ModelError(f"There are more folds ({by:,}) than rows ({n:,}). Use fewer folds.")
-    shuffled = _shuffled(design.schema, seed, repeat)
+    shuffled, n = _shuffled(design, seed, repeat)
+    if by > n:
+        units = "clusters" if design.encoder.cluster else "rows"
+        raise ModelError(f"There are more folds ({by:,}) than {units} ({n:,}). Use fewer folds.")
     return Partition(lambda batch: shuffled(batch) % by, range(by))
 
 
 def random_split(design: Design, share: float, seed: int) -> Partition:
-    n, shuffled = design.schema.n, _shuffled(design.schema, seed, 0)
+    shuffled, n = _shuffled(design, seed, 0)
     held = round(share * n)
 
     def assign(batch: Batch) -> Ints:
@@ -64,7 +66,12 @@ def _split(assign: Callable[[Batch], Ints], held: int, n: int) -> Partition:
 
 
 def bootstrap(design: Design, seed: int, repeat: int) -> Sampler:
-    """A sample of as many rows, with replacement."""
+    """A sample of as many rows, or clusters, with replacement."""
+    if design.encoder.cluster:
+        count = len(design.clusters)
+        drawn = np.random.default_rng([seed, repeat]).integers(count, size=count)
+        copies = _by_cluster(design, np.bincount(drawn, minlength=count))
+        return lambda batch: batch.repeat(copies(batch))
     n = design.schema.n
     sizes = np.diff([*range(0, n, _STRETCH), n])
     totals = np.random.default_rng([seed, repeat]).multinomial(n, sizes / n) if len(sizes) > 1 else sizes
@@ -84,11 +91,21 @@ def half(design: Design, seed: int, repeat: int) -> Sampler:
     return folds(design, 2, seed, repeat).inside(1)
 
 
-def _shuffled(schema: Schema, seed: int, repeat: int) -> Callable[[Batch], Ints]:
-    """Gives each row its own number below n, at random within its stretch."""
-    return _by_position(
-        schema, lambda start, size: start + np.random.default_rng([seed, repeat, start + 1]).permutation(size)
-    )
+def _shuffled(design: Design, seed: int, repeat: int) -> tuple[Callable[[Batch], Ints], int]:
+    """Gives each row, or cluster, its own number, at random within its stretch; and how many those are."""
+
+    def draw(start: int, size: int) -> Ints:
+        return start + np.random.default_rng([seed, repeat, start + 1]).permutation(size)
+
+    if design.encoder.cluster:
+        return _by_cluster(design, draw(0, len(design.clusters))), len(design.clusters)
+    return _by_position(design.schema, draw), design.schema.n_distinct
+
+
+def _by_cluster(design: Design, numbers: Ints) -> Callable[[Batch], Ints]:
+    cluster, keys = design.encoder.cluster, design.clusters
+    assert cluster
+    return lambda batch: numbers[np.searchsorted(keys, cluster_keys(cluster, batch))]
 
 
 def _by_position(schema: Schema, draw: Callable[[int, int], Ints]) -> Callable[[Batch], Ints]:

@@ -15,7 +15,7 @@ from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.criteria import ErrorKind
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
-from regsel_formula.models.fitter import Fit, Fitter
+from regsel_formula.models.fitter import Fitter
 from regsel_formula.models.glm.likelihood import GlmLikelihood, Totals
 from regsel_formula.models.glm.scorer import GlmScorer
 from regsel_formula.models.glm.subspaces import Subspaces
@@ -58,11 +58,12 @@ class GlmFitter(Fitter):
     ) -> Scorer:
         encoder, candidates = self._linear.candidates(terms, hierarchical, folds)
         subspaces = Subspaces(self.design, encoder, self.full[0].family, candidates, self._totals, folds)
-
-        def fit(own: Sequence[int]) -> Fit:
-            return self.fit([terms[term] for term in own])
-
-        return GlmScorer(subspaces, replace(self.context, n_candidates=len(terms)), self.robust, fit)
+        return GlmScorer(
+            subspaces,
+            replace(self.context, n_candidates=len(terms)),
+            self.robust,
+            partial(self.test_by_fit, terms),
+        )
 
 
 def _first_pass(encoder: Encoder, family: Family, batch: Batch) -> tuple[Any, Totals]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import ErrorKind
-from regsel_formula.models.ftest import log_p_value
+from regsel_formula.models.ftest import log_p_by_fits, log_p_value
 from regsel_formula.models.glm.expansion import expand
 from regsel_formula.models.glm.quadratics import Quadratics, bounds_toward, excess, negligible_loss
 from regsel_formula.models.glm.subset_fits import SubsetFits
 from regsel_formula.models.glm.subspaces import Spans
-from regsel_formula.models.scorer import Move, Neighborhood, Subset
+from regsel_formula.models.scorer import Move, Neighborhood
 
 
 class GlmNeighborhood(Neighborhood):
@@ -115,18 +115,13 @@ class GlmNeighborhood(Neighborhood):
         return self._scorer.tests_by_deviance and not (adding and self._scorer.family.has_dispersion)
 
     def log_p_values(self, moves: Sequence[Move], adding: bool, df: Ints, deviances: Floats) -> Floats:
-        scorer, (rank, now) = self._scorer, self.current
+        scorer, now = self._scorer, self.current[1]
         if scorer.tests_by_deviance:
             dispersion, df_resid = scorer.dispersions(self._after(moves) if adding else self._members)
             with np.errstate(invalid="ignore"):
                 gains = np.nan_to_num(now - deviances if adding else deviances - now, posinf=1e300, neginf=0)
             return log_p_value(gains / np.maximum(dispersion, 1e-300), df, df_resid)
-        here, tests = Subset(frozenset(positions(self._members[0])), rank, now), []
-        for move in moves:
-            other = here._replace(terms=here.terms.symmetric_difference(move))
-            tests.append(scorer.f_test(here, other) if adding else scorer.f_test(other, here))
-        statistics = np.nan_to_num([test.F * test.df for test in tests], posinf=1e300)
-        return np.tile(log_p_value(statistics, df, np.array([test.df_resid for test in tests])), (2, 1))
+        return log_p_by_fits(scorer.test_by_fit, positions(self._members[0]), moves, df)
 
     def prediction_errors(
         self, moves: Sequence[Move], adding: bool, ranks: Ints, error_kind: ErrorKind

@@ -1,16 +1,15 @@
 """The deviance, rank and cross-validated deviance of given sets of terms, and the tests between them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import Bools, Floats, Ints, concatenate
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.family import Family
-from regsel_formula.models.fitter import Fit
-from regsel_formula.models.ftest import FTest
+from regsel_formula.models.ftest import FTest, TestByFit
 from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.rows import Block, Sums, weighted
@@ -30,14 +29,14 @@ class SubsetFits(Scorer):
         subspaces: Subspaces,
         context: CriterionContext,
         robust: str | None,
-        whole_fit: Callable[[Sequence[int]], Fit],
+        test_by_fit: TestByFit,
     ) -> None:
-        """`whole_fit` gives the model of some terms, for the tests that need more than two deviances."""
-        self.subspaces, self.context, self.family, self._whole_fit = (
+        """`test_by_fit` serves the tests that need more than two deviances."""
+        self.subspaces, self.context, self.family, self.test_by_fit = (
             subspaces,
             context,
             subspaces.rows.family,
-            whole_fit,
+            test_by_fit,
         )
         self.widths = [len(columns) for columns in subspaces.candidates.term_columns]
         self.tests_by_deviance = not robust and not self.family.firth
@@ -101,12 +100,7 @@ class SubsetFits(Scorer):
 
     def f_test(self, smaller: Subset, larger: Subset) -> FTest:
         if not self.tests_by_deviance:
-            terms = sorted(larger.terms)
-            fit = self._whole_fit(terms)
-            columns = fit.estimate.layout.coef_columns
-            return fit.tester.test_columns(
-                concatenate(columns[terms.index(t)] for t in larger.terms - smaller.terms)
-            )
+            return self.test_by_fit(larger.terms, larger.terms - smaller.terms)
         df, (dispersion, df_resid) = larger.rank - smaller.rank, self.dispersions(self.members(larger.terms))
         gain = max(smaller.deviance - larger.deviance, 0) if df else 0.0
         return FTest.of(gain, df, dispersion[0], df_resid[0], self.context.floor)

@@ -30,6 +30,7 @@ from regsel_formula.models.least_squares.compression import (
     sum_over_rows,
 )
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.models.leverage import CLUSTERED, ROBUST
 from regsel_formula.models.scorer import Scorer
 
 # PRESS and robust tests pass over the rows again and again, so up to this size they are encoded only once.
@@ -121,10 +122,14 @@ class LeastSquaresFitter(Fitter):
         rows = partial(sum_over_rows, encoder, self.design.frame, error_kind == "press")
         is_small = self.rfactor.n_rows * encoder.layout.width <= _MOST_CELLS_KEPT
         candidates = replace(
-            candidates, sum_over_rows=rows(is_small and (error_kind == "press" or bool(self.robust)))
+            candidates, sum_over_rows=rows(is_small and (error_kind == "press" or self.robust in ROBUST))
         )
         return LeastSquaresScorer(
-            candidates, replace(self.context, n_candidates=len(terms)), self.robust, rows
+            candidates,
+            replace(self.context, n_candidates=len(terms)),
+            self.robust,
+            rows,
+            partial(self.test_by_fit, terms) if self.robust == CLUSTERED else None,
         )
 
     def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], Fitter]]]:

@@ -9,7 +9,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Floats, Ints, concatenate
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
-from regsel_formula.models.ftest import log_p_value
+from regsel_formula.models.ftest import TestByFit, log_p_by_fits, log_p_value
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.prediction_errors import (
     RowMaps,
@@ -31,7 +31,9 @@ class LeastSquaresNeighborhood(Neighborhood):
         context: CriterionContext,
         robust: str | None,
         terms: Collection[int],
+        test_by_fit: TestByFit | None = None,
     ) -> None:
+        self._terms, self._test_by_fit = set(terms), test_by_fit
         self._candidates, self._context, self._robust = candidates, context, robust
         columns, standardize = candidates.columns(terms), candidates.standardize
         self._qr = UpdatableQR(candidates.matrix, columns)
@@ -45,11 +47,14 @@ class LeastSquaresNeighborhood(Neighborhood):
         return (self._qr.additions if adding else self._qr.removals)(self._columns(moves))
 
     def move(self, move: Move, adding: bool) -> None:
+        self._terms ^= set(move)
         for qr in [self._qr, *self._training]:
             (qr.add if adding else qr.remove)(*self._columns([move]))
 
     def log_p_values(self, moves: Sequence[Move], adding: bool, df: Ints, deviances: Floats) -> Floats:
         now, df_resid = max(self._qr.sse, self._context.floor), self._context.n - self._qr.rank
+        if self._test_by_fit and now > self._context.floor:
+            return log_p_by_fits(self._test_by_fit, self._terms, moves, df)
         if self._robust and now > self._context.floor:
             df_resid_of = df_resid - df * adding
             statistics = self.wald(moves, adding, deviances[0] if adding else np.full(len(moves), now))

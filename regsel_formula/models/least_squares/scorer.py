@@ -14,7 +14,7 @@ from regsel_formula import jit
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
-from regsel_formula.models.ftest import FTest
+from regsel_formula.models.ftest import FTest, TestByFit
 from regsel_formula.models.least_squares.candidates import CandidateColumns, SumOverRows
 from regsel_formula.models.least_squares.factoring import factor_models
 from regsel_formula.models.least_squares.neighborhood import LeastSquaresNeighborhood
@@ -35,8 +35,10 @@ class LeastSquaresScorer(Scorer):
         context: CriterionContext,
         robust: str | None = None,
         rows: Callable[[bool], SumOverRows] | None = None,
+        test_by_fit: TestByFit | None = None,
     ) -> None:
-        """`rows` gives a pass over the rows, on request over a copy of them."""
+        """`rows` gives a pass over the rows, on request over a copy of them. Clustered tests need `test_by_fit`."""
+        self._test_by_fit = test_by_fit
         self.candidates, self.context, self._robust, self._rows = candidates, context, robust, rows
         self.widths = [len(columns) for columns in candidates.term_columns]
 
@@ -48,17 +50,21 @@ class LeastSquaresScorer(Scorer):
 
     def detached(self) -> Scorer:
         rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
-        return LeastSquaresScorer(replace(self.candidates, sum_over_rows=rows), self.context, self._robust)
+        return LeastSquaresScorer(
+            replace(self.candidates, sum_over_rows=rows), self.context, self._robust, None, self._test_by_fit
+        )
 
     def neighborhood(self, terms: Collection[int]) -> Neighborhood:
-        return LeastSquaresNeighborhood(self.candidates, self.context, self._robust, terms)
+        return LeastSquaresNeighborhood(self.candidates, self.context, self._robust, terms, self._test_by_fit)
 
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         df, context = larger.rank - smaller.rank, self.context
         ss = max(smaller.deviance - larger.deviance, 0) if df else 0.0
         df_resid = context.n - larger.rank
         test = FTest.of(ss, df, larger.deviance / max(df_resid, 1), df_resid, context.floor)
-        if self._robust and np.isfinite(test.F):
+        if self._test_by_fit and np.isfinite(test.F):
+            test = self._test_by_fit(larger.terms, larger.terms - smaller.terms)
+        elif self._robust and np.isfinite(test.F):
             around = LeastSquaresNeighborhood(self.candidates, context, self._robust, larger.terms)
             move = tuple(sorted(larger.terms - smaller.terms))
             test = test.with_statistic(float(around.wald([move], False, np.array([larger.deviance]))[0]) / df)
