@@ -1,6 +1,6 @@
 """Clusters: sets of rows that need not be independent. Each is known by a hash of its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,29 @@ from numpy.typing import NDArray
 from regsel_formula.design.batch import Batch
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.tables.model import Labels, level_text
+from regsel_formula.tables.model import Labels
 
 Keys = NDArray[np.uint64]
 
 
-def hash_labels(column: Labels) -> Keys:
-    """By their text, as each batch may number them otherwise."""
-    texts = np.array([*map(level_text, column.levels), ""], dtype=object)
-    return np.asarray(pd.util.hash_array(texts, categorize=False)[column.codes])
+def _hashed(cluster: Variable, batch: Batch) -> Keys:
+    """A number has one hash, whether it comes as a number or as a level."""
+    column = batch.evaluator({}).value(replace(cluster, as_factor=False))
+    if not isinstance(column, Labels):
+        return np.asarray(pd.util.hash_array(column + 0.0))
+    levels = np.array(column.levels, dtype=object)
+    if pd.api.types.infer_dtype(levels) == "string":
+        return np.asarray(pd.util.hash_array(levels, categorize=False)[column.codes])
+    is_float = np.array([not isinstance(level, str) and float(level) == level for level in levels], bool)
+    keys = np.empty(len(levels), np.uint64)
+    keys[is_float] = pd.util.hash_array(levels[is_float].astype(float) + 0.0)
+    keys[~is_float] = pd.util.hash_array(levels[~is_float].astype(str).astype(object), categorize=False)
+    return np.asarray(keys[column.codes])
 
 
 def cluster_keys(cluster: Variable, batch: Batch, copies_apart: bool = False) -> Keys:
     """For each row. With `copies_apart`, each copy of a cluster in a bootstrap sample is one of its own."""
-    keys = hash_labels(batch.evaluator({}).labels(cluster))
+    keys = _hashed(cluster, batch)
     if batch.copies is None or not copies_apart:
         return keys
     firsts = np.flatnonzero(batch.copies)

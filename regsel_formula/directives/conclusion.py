@@ -136,8 +136,8 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         yield "There are as many coefficients as rows, so the fit is exact and has no standard errors."
     elif estimate.is_exact and family.has_dispersion:
         yield "The fit is exact to rounding, so its standard errors and p-values mean nothing."
-    if cluster := estimate.encoder.cluster:
-        count = len(study.design.clusters)
+    if (cluster := estimate.encoder.cluster) and estimate.covariance.df:
+        count = estimate.covariance.df + 1
         yield (
             f"Standard errors and tests are {robust}, for the {count:,} clusters of {cluster.name}."
             + " With so few, they tend to be too small." * (count < _FEW_CLUSTERS)
@@ -153,6 +153,15 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         has_refit = any(table.kind == "refit" for table in tables)
         cure = "Those of the refit do." if has_refit else cure
         yield f"These p-values do not allow for the search, so they are too small. {cure}"
+        minimized = {own["criterion"] for own in study.selections if own.name == "select"} & {
+            "CV",
+            "PRESS",
+        }
+        if minimized:
+            yield (
+                f"The search made {listed(sorted(minimized))} as small as it could, so that understates the error on "
+                "new rows. validate() repeats the search in each fold, and gives an honest one."
+            )
 
 
 def _rows_to_gain(study: Study) -> Iterator[str]:

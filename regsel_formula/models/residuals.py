@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
-from regsel_formula.design.clusters import ClusterSums, cluster_keys, hash_labels
+from regsel_formula.design.clusters import ClusterSums, cluster_keys
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.errors import ModelError, TooFewRows
@@ -19,7 +19,7 @@ from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.leverage import CLUSTERED, press_terms, robust_variances
-from regsel_formula.tables.model import Labels
+from regsel_formula.tables.model import Labels, level_text
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 2000
@@ -261,8 +261,9 @@ def _hash_rows(columns: Iterable[Any], total: NDArray[np.uint64]) -> NDArray[np.
     scratch = np.empty(len(total))
     bits, shift, odd = scratch.view(np.uint64), np.uint64(31), np.uint64(0x9E3779B97F4A7C15)
     for column in columns:
-        if isinstance(column, Labels):
-            total += hash_labels(column)
+        if isinstance(column, Labels):  # by their text, as each batch may number them otherwise
+            texts = np.array([*map(level_text, column.levels), ""], dtype=object)
+            total += pd.util.hash_array(texts, categorize=False)[column.codes]
         else:
             np.add(column, 0.0, out=scratch)  # -0.0 becomes 0.0
             total += bits

@@ -26,6 +26,7 @@ def separated_rows(x, sign):
         A_eq=np.pad(x[~at_edge], [(0, 0), (0, count)]),
         b_eq=np.zeros(len(x) - count),
         bounds=[(-1e6, 1e6)] * x.shape[1] + [(0, 1)] * count,
+        method="highs-ipm",
     )
     return np.flatnonzero(at_edge)[found.x[x.shape[1] :] > 0.5]
 

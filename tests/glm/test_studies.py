@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from importlib.metadata import version
 
 import dask.dataframe as dd
 import numpy as np
@@ -205,7 +206,9 @@ def test_the_command_line_saves_reports_and_predicts(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("formula", [".", ". | select(BIC)"])
 def test_the_classifier_passes_scikit_learns_checks(formula):
-    check_estimator(rs.RegselClassifier(formula), on_skip=None)
+    excused = {"check_sample_weight_equivalence_on_dense_data": "It gives its two fits different classes."}
+    excused = excused if version("scikit-learn").startswith("1.6.") else None
+    check_estimator(rs.RegselClassifier(formula), on_skip=None, expected_failed_checks=excused)
 
 
 def test_the_classifier_is_logistic_regression():

@@ -117,3 +117,17 @@ def test_what_cannot_be_clustered():
     ):
         with pytest.raises(rs.RegselError, match=words):
             rs.fit(f"y ~ x | {rest}", DATA)
+
+
+@pytest.mark.parametrize(
+    "label", [lambda ids: ids, lambda ids: ids + 2**60, lambda ids: "p" + ids.astype(str)]
+)
+def test_clusters_may_be_more_than_a_factors_levels_and_are_drawn_alike_from_any_source(label, tmp_path):
+    data = pd.concat([DATA] * 200, ignore_index=True).assign(id=np.arange(48_000) // 2)
+    data.assign(id=label(data.id)).to_csv(path := tmp_path / "d.csv", index=False)
+    formula = "y ~ x | robust(cluster=id) | validate(folds=3)"
+
+    first, second = rs.fit(formula, data.assign(id=label(data.id))), rs.fit(formula, path)
+
+    close([first.coef_table.se, second.coef_table.se], [clustered("y ~ x", data).bse] * 2)
+    close(first.validation.predictions.fit, second.validation.predictions.fit)

@@ -101,3 +101,8 @@ def test_the_coefficients_of_stability_are_those_of_each_samples_own_search(samp
     assert all(
         len(rows) == 120 if sample == "bootstrap" else rows.nunique() == len(rows) == 60 for rows in samples
     )
+
+
+@pytest.mark.parametrize(("criterion", "is_flagged"), [("CV", True), ("press", True), ("BIC", False)])
+def test_a_minimized_error_is_not_passed_off_as_an_honest_one(criterion, is_flagged):
+    assert ("understates" in rs.fit(f"y ~ x + z | select({criterion})", DATA).summary()) == is_flagged
