@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from math import frexp, prod
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from regsel_formula.design.batch import check_zone
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary, date_text
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
-from regsel_formula.inference.multiplicity import holm, tukey
+from regsel_formula.inference.effects_table import EffectsTable, as_sum, stacked, with_adjusted
 from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.arrays import Floats, positions
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import SCALES, Estimate
 from regsel_formula.models.links import IDENTITY
 from regsel_formula.models.margins import Points, average_rows, average_where_estimable
@@ -36,14 +36,6 @@ WEIGHTS = ("proportional", "equal")
 PAIRS = ("reference", "all")
 _OWN_LABELS = ("estimate", "se", "p_value", "p_adjusted", "lower", "upper", "combination", "versus")
 _MOST_CELLS = 5 * 10**7
-
-
-class EffectsTable(NamedTuple):
-    """A table of means, slopes or differences."""
-
-    title: str
-    columns: dict[str, Any]
-    notes: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,21 +142,13 @@ class MarginalEffects:
         starts = range(len(others) if pairs == "all" else 1)
         tables = [self._from_first(title, column, axes | {column: levels[start:]}) for start in starts]
         if pairs == "all":
-            return self._adjusted(
-                _stacked(tables, [self._shown(column, level) for level in levels]), cells, "Tukey"
+            return with_adjusted(
+                stacked(tables, [self._shown(column, level) for level in levels]),
+                self.estimate.covariance,
+                cells,
+                "Tukey",
             )
-        return self._adjusted(tables[0], cells, "Holm")
-
-    def _adjusted(self, table: EffectsTable, cells: int, method: str) -> EffectsTable:
-        """The comparisons within each cell of the other columns are one family. Those cells vary fastest."""
-        covariance, found = self.estimate.covariance, table.columns
-        families = found["p_value" if method == "Holm" else covariance.statistic].reshape(-1, cells).T
-        adjusted = [holm(own) if method == "Holm" else tukey(own, max(covariance.df, 1)) for own in families]
-        columns = list(found.items())
-        columns.insert(list(found).index("p_value") + 1, ("p_adjusted", np.transpose(adjusted).ravel()))
-        family = f"{families.shape[1]:,} comparisons{' in each cell' * (cells > 1)}"
-        note = f"p_adjusted is {method}'s, for the {family}. The limits are not adjusted."
-        return EffectsTable(table.title, dict(columns), table.notes + [note] * (families.shape[1] > 1))
+        return with_adjusted(tables[0], self.estimate.covariance, cells, "Holm")
 
     def _from_first(self, title: str, column: str, axes: dict[str, Sequence[Level]]) -> EffectsTable:
         """Each later level of the column less its first."""
@@ -319,7 +303,7 @@ class MarginalEffects:
         multipliers = recenter(rows, encoder.layout, encoder.working_centers, encoder.centers)
         multipliers[np.abs(multipliers) <= 1e-12 * np.abs(rows)] = 0
         table["combination"] = [
-            _as_sum(row[first:], [*encoder.layout.names, "offset"]) if known else "not estimable"
+            as_sum(row[first:], [*encoder.layout.names, "offset"]) if known else "not estimable"
             for row, known in zip(multipliers, is_known, strict=True)
         ]
         return EffectsTable(f"{title}, of {name}", table, list(self._notes(shown, asked)))
@@ -381,19 +365,6 @@ def _check_size(cells: int) -> None:
         )
 
 
-def _stacked(tables: Sequence[EffectsTable], references: Sequence[Level]) -> EffectsTable:
-    """Tables of differences as one, with the level that each row is compared with."""
-    first, *rest = tables[0].columns
-    columns: dict[str, Any] = {
-        name: [value for t in tables for value in t.columns[name]] for name in [first, *rest]
-    }
-    numbers = {
-        name: np.array(columns[name]) for name in rest if isinstance(tables[0].columns[name], np.ndarray)
-    }
-    versus = [level for t, level in zip(tables, references, strict=False) for _ in t.columns[first]]
-    return tables[0]._replace(columns={first: columns[first], "versus": versus} | columns | numbers)
-
-
 def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:
     values = list(given) if np.ndim(given) else [given]
     if not values:
@@ -419,12 +390,3 @@ def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
         raise ModelError(f"{column} is numeric, so at= needs finite numbers for it, not {listed(values)}.")
     return [float(value) for value in values]
-
-
-def _as_sum(multipliers: Floats, names: Sequence[str]) -> str:
-    parts = []
-    for position in positions(multipliers):
-        size, name = f"{abs(multipliers[position]):.4g}", names[position]
-        text = f"{size} (offset)" if position == len(names) - 1 else name if size == "1" else f"{size}*{name}"
-        parts.append(f"{'-' if multipliers[position] < 0 else '+'} {text}")
-    return " ".join(parts).removeprefix("+ ") or "0"

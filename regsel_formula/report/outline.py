@@ -183,7 +183,7 @@ def _column(name: str, values: Sequence[Any]) -> PrintedColumn:
 def _words(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return " + ".join(value) or "1"
-    if name == "chosen" and isinstance(value, bool):
+    if name in ("chosen", "kept") and isinstance(value, bool):
         return "yes" * value
     if name in ("hypothesis", "combination"):
         return textwrap.shorten(value, _LONGEST_SUM, placeholder=" ...", break_on_hyphens=False)
