@@ -7,6 +7,7 @@ import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Study
+from regsel_formula.errors import listed
 from regsel_formula.inference.groups import on_common_coding
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.models.fitter import Fit
@@ -47,6 +48,10 @@ class CoefficientDraws:
             else np.where(estimate.is_estimable, estimate.coef, np.nan)
         )
         own = dict(zip(estimate.layout.names, coef.tolist(), strict=True))
+        if not own.keys() <= set(
+            whole.layout.names
+        ):  # without an intercept, another factor has taken its part
+            return np.full(len(chosen), np.nan), chosen
         return np.where(chosen, [own.get(name, np.nan) for name in whole.layout.names], 0), chosen
 
     def _full(self) -> tuple[Floats, Floats]:
@@ -86,6 +91,11 @@ class CoefficientDraws:
             "rmsd_ratio is their root mean square distance from full, over its standard error. "
             "bias is their mean when chosen, over full, less 1.",
         ]
+        counts = zip(names, np.count_nonzero(~np.isnan(values), axis=0), strict=True)
+        if fewer := [f"{name} ({count:,})" for name, count in counts if count < len(values)]:
+            notes.append(
+                f"Not every sample estimates these as they are coded here, so they rest on fewer: {listed(fewer)}."
+            )
         shown = {"shown": min(int(chosen.any(axis=0).sum()), _MOST_SHOWN), "runs": len(values)}
         table = {name: column[order].tolist() for name, column in columns.items()}
         return [

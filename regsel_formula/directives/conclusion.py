@@ -132,7 +132,9 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         )
     if family.has_theta and family.theta == LARGEST_THETA:
         yield "The counts vary no more than family(poisson) allows, so theta is infinite and this is that model."
-    if not estimate.covariance.df:
+    if not estimate.covariance.df and estimate.df_resid:
+        yield "These rows are all of one cluster, so they give no standard errors."
+    elif not estimate.covariance.df:
         yield "There are as many coefficients as rows, so the fit is exact and has no standard errors."
     elif estimate.is_exact and family.has_dispersion:
         yield "The fit is exact to rounding, so its standard errors and p-values mean nothing."
@@ -141,9 +143,11 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         yield (
             f"Standard errors and tests are {robust}, for the {count:,} clusters of {cluster.name}."
             + " With so few, they tend to be too small." * (count < _FEW_CLUSTERS)
+            + " There are no more clusters than coefficients, so distrust those of terms that are constant in each."
+            * (count <= estimate.rank)
             + " Criteria still take the rows as independent." * bool(study.selections)
         )
-    elif robust:
+    elif robust and not cluster:
         yield f"Standard errors and tests are {robust}."
     if family.is_normal and study.fit.residuals.press == math.inf and estimate.df_resid:
         robustly = " Under robust, the MSE stands in for its variance." if robust and not cluster else ""
@@ -214,9 +218,11 @@ def _row_counters(design: Design) -> Iterator[str]:
 
 
 def _gap_warnings(design: Design) -> Iterator[str]:
-    counts = design.schema.counts
+    counts, cluster = design.schema.counts, design.encoder.cluster
     if counts.missing > max(50, (counts.read - counts.by_where) / 4) and (
-        cure := counts.cure_for_gaps(design.encoder.response.columns)
+        cure := counts.cure_for_gaps(
+            [*design.encoder.response.columns, *(cluster.columns if cluster else ())]
+        )
     ):
         yield f"Missing values cost {counts.missing:,} rows, and only {design.schema.n:,} are used. {cure}"
 

@@ -36,6 +36,10 @@ def error_tables(
     }
     if known := [f"{name} {value:.4g}" for name, value in measures.items() if np.isfinite(value)]:
         notes.insert(0, f"On the held-out rows this model has {listed(known)}.")
+    if facts["slope"] < 0 and "folds" in scheme:
+        notes.append(
+            "Pooled folds give a model that predicts nothing a negative slope, as each lacks its own rows."
+        )
     if errors.unseen:
         rows = counted(errors.unseen, "held-out row")
         notes.append(

@@ -59,10 +59,11 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     except DataError as error:
         notes.append(f"The full model is not scored. {error}")
         errors = HeldOut.of(frame, Round({0: partial(held_out_errors, chosen, None)}))
+    if encoder.cluster and not absent_columns([encoder.cluster], table.names):
+        clustered, found = _model_frame(table, encoder, frame.formula.weight, conditions, encoder.cluster)
+        frame = clustered if found.missing == counts.missing else frame
     if encoder.cluster and not frame.formula.cluster:
-        notes.append(
-            f"The new data lacks {encoder.cluster.name}, so the refit takes its rows as independent."
-        )
+        notes.append(f"New rows lack {encoder.cluster.name}, so the refit takes them as independent.")
     if counts.losses:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
     scored = error_tables("new data", errors, analysis.estimate, (), notes)
@@ -70,11 +71,14 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
 
 
 def _model_frame(
-    table: Table, encoder: Encoder, weight: Variable | None, conditions: tuple[Variable, ...]
+    table: Table,
+    encoder: Encoder,
+    weight: Variable | None,
+    conditions: tuple[Variable, ...],
+    cluster: Variable | None = None,
 ) -> tuple[ModelFrame, RowCounts]:
     layout, classes = encoder.layout, encoder.coding.classes or ()
     column = encoder.response.column
-    cluster = None if absent_columns(filter(None, [encoder.cluster]), table.names) else encoder.cluster
     variables = {name: encoder.variables[name] for name in layout.variables}
     formula = ResolvedFormula(
         expansion=Expansion(dict.fromkeys(layout.terms, False), layout.intercept, encoder.offsets, variables),

@@ -19,7 +19,7 @@ from regsel_formula.directives.family import (
 from regsel_formula.directives.form_notes import boxcox_tables
 from regsel_formula.directives.robust import ROBUST, robust_kind
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.errors import DataError, FormulaError
+from regsel_formula.errors import DataError, FormulaError, TooFewRows
 from regsel_formula.language.options import Signature
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.linalg.threads import threads_for
@@ -89,6 +89,10 @@ def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, F
     family = family_of(plan, design.encoder.coding)
     with threads_for(design.schema.n, design.encoder.layout.width):
         study = Study.start(plan.text, family.fitter(design, family, robust_kind(plan)))
+        if design.encoder.cluster and design.has_one_cluster:
+            raise TooFewRows(
+                "The rows used are all of one cluster, so they give no clustered errors. Name a finer one."
+            )
         tables = list(boxcox_tables(design))
         for directive in plan.directives:
             if not isinstance(procedure := directive.signature, Procedure):

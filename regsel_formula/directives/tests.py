@@ -39,6 +39,7 @@ def _order(study: Study, order: Directive) -> Selection:
     while (top := max((degrees[term] for term in fit.terms), default=0)) > 1:
         require_residual_df(fit.estimate, "order")
         rows.append(test_terms(fit.tester, [i for i, term in enumerate(fit.terms) if degrees[term] == top]))
+        fit.tester.require_clusters(rows[-1]["df"], rows[-1]["p_value"], f"degree {top}")
         if rows[-1]["p_value"] <= alpha:
             break
         fit = study.fitter.fit([term for term in fit.terms if degrees[term] < top])

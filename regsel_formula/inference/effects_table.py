@@ -26,7 +26,7 @@ def with_adjusted(table: EffectsTable, covariance: Covariance, cells: int, metho
     adjusted = [holm(own) if method == "Holm" else tukey(own, max(covariance.df, 1)) for own in families]
     columns = list(found.items())
     columns.insert(list(found).index("p_value") + 1, ("p_adjusted", np.transpose(adjusted).ravel()))
-    family = f"{families.shape[1]:,} comparisons{' in each cell' * (cells > 1)}"
+    family = "comparisons in each cell" if cells > 1 else f"{np.isfinite(families).sum():,} comparisons"
     note = f"p_adjusted is {method}'s, for the {family}. The limits are not adjusted."
     return EffectsTable(table.title, dict(columns), table.notes + [note] * (families.shape[1] > 1))
 

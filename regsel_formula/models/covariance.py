@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.leverage import CLUSTERED
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,16 @@ class Covariance:
         """Its diagonal."""
         if self.sandwich is None:
             return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates) * self.dispersion)
-        return np.asarray(np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates))
+        found = np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates)
+        if self.robust == CLUSTERED:
+            found[found < self.least_variance * np.einsum("ij,ij->i", coordinates, coordinates)] = np.nan
+        return np.asarray(found)
+
+    @property
+    def least_variance(self) -> float:
+        """Below this, a clustered variance is 0 by construction, as that of one cluster's own mean is."""
+        assert self.sandwich is not None
+        return 1e-13 * max(self.dispersion, float(np.trace(self.sandwich)))
 
     @property
     def statistic(self) -> str:

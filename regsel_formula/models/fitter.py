@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition
+from regsel_formula.errors import listed
 from regsel_formula.language.terms import Term
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
@@ -62,13 +63,18 @@ class Fitter(ABC):
         return replace(estimate, smearing=smearing) if smearing else estimate, fitter.likelihood(terms)
 
     def test_by_fit(
-        self, candidates: Sequence[int], terms: Collection[int], tested: Collection[int]
+        self, candidates: Sequence[int], terms: Collection[int], tested: Collection[int], decides: bool
     ) -> FTest:
         """For a test that needs a whole fit, not only deviances. `terms` and `tested` are places in `candidates`."""
         places = sorted(terms)
         fit = self.fit([candidates[place] for place in places])
         columns = fit.estimate.layout.coef_columns
-        return fit.tester.test_columns(concatenate(columns[places.index(place)] for place in tested))
+        test = fit.tester.test_columns(concatenate(columns[places.index(place)] for place in tested))
+        if decides:
+            fit.tester.require_clusters(
+                test.df, test.p_value, listed(fit.names[places.index(place)] for place in tested)
+            )
+        return test
 
     @property
     def for_search(self) -> "Fitter":

@@ -53,15 +53,15 @@ def test_columns(family: Family) -> tuple[str, ...]:
     return "df", "df_resid", "SS" if family.is_normal else "deviance", "F", "p_value"
 
 
-# Tests the second terms, in the model of the first.
-TestByFit = Callable[[Collection[int], Collection[int]], FTest]
+# Tests the second terms, in the model of the first. The flag says whether a choice rests on it.
+TestByFit = Callable[[Collection[int], Collection[int], bool], FTest]
 
 
 def log_p_by_fits(
     test: TestByFit, terms: Collection[int], moves: Sequence[Sequence[int]], df: ArrayLike
 ) -> Floats:
     """Of each move from the model of these terms, in the shape that `Neighborhood.log_p_values` has."""
-    tests = [test({*terms, *move}, move) for move in moves]
+    tests = [test({*terms, *move}, move, True) for move in moves]
     statistics = np.nan_to_num([own.F * own.df for own in tests], posinf=1e300)
     return np.tile(log_p_value(statistics, df, np.array([own.df_resid for own in tests])), (2, 1))
 

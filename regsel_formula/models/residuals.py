@@ -13,7 +13,7 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.design.clusters import ClusterSums, cluster_keys
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.errors import ModelError, TooFewRows
+from regsel_formula.errors import ModelError
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
@@ -184,12 +184,9 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
 
 def _of_clusters(estimate: Estimate, scores: Floats) -> tuple[Floats, float]:
     """The sandwich and its degrees of freedom, from each cluster's sum of scores."""
-    if (count := len(scores)) < 2:
-        raise TooFewRows(
-            "The rows used are all of one cluster, so they give no clustered errors. Name a finer one."
-        )
-    factor = count / (count - 1) * (estimate.n - 1) / estimate.df_resid if estimate.df_resid else np.nan
-    return factor * scores.T @ scores, count - 1 if estimate.df_resid else 0
+    if (count := len(scores)) < 2 or not estimate.df_resid:
+        return np.nan * scores.T @ scores, 0
+    return count / (count - 1) * (estimate.n - 1) / estimate.df_resid * scores.T @ scores, count - 1
 
 
 @lru_cache(maxsize=8)

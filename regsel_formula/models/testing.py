@@ -7,11 +7,13 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from regsel_formula.errors import ModelError, counted
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, invert_upper, lengths
 from regsel_formula.linalg.solution import Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
+from regsel_formula.models.leverage import CLUSTERED
 
 
 class Likelihood(ABC):
@@ -87,6 +89,8 @@ class Tester:
 
         The rows are those of `effects`, in any orthonormal directions.
         """
+        if self.estimate.covariance.robust == CLUSTERED:
+            return [self._by_clusters(rows[group]) for group in groups]
         return (self._by_likelihood if self.likelihood else self._by_covariance)(rows, groups)
 
     def _by_likelihood(self, rows: Floats, groups: Iterable[Ints]) -> list[FTest]:
@@ -113,6 +117,29 @@ class Tester:
                 test = test.with_statistic(float(np.mean(standardized[group] ** 2)))
             tests.append(test if self.estimate.family.is_normal else replace(test, SS=np.nan))
         return tests
+
+    def _by_clusters(self, rows: Floats) -> FTest:
+        """Of these effects alone. To allow for those above them too would use up the few ranks of the sandwich."""
+        effects, root, covariance = rows[:, 0], rows[:, 1:], self.estimate.covariance
+        test = self._test(float(effects @ effects), len(rows))
+        if np.isfinite(test.F):
+            variances, directions = np.linalg.eigh(root @ root.T)
+            variances[variances <= covariance.least_variance] = np.nan
+            test = test.with_statistic(float(np.mean((effects @ directions) ** 2 / variances)))
+        return test if self.estimate.family.is_normal else replace(test, SS=np.nan)
+
+    def require_clusters(self, df: int, p_value: float, subject: str) -> None:
+        """A test that could not be made must not pass for one that found nothing."""
+        if (
+            (cluster := self.estimate.encoder.cluster)
+            and df
+            and np.isnan(p_value)
+            and not self.estimate.is_exact
+        ):
+            raise ModelError(
+                f"The {self.estimate.covariance.df + 1:,} clusters of {cluster.name} are too few to test {subject}, "
+                f"with {counted(df, 'coefficient')}. Choose by a criterion, as select(BIC) does, or use fewer terms."
+            )
 
     def _test(self, gain: float, df: int) -> FTest:
         covariance = self.estimate.covariance

@@ -61,7 +61,7 @@ def holdout(design: Design, condition: Variable) -> Partition:
 def _split(assign: Callable[[Batch], Ints], held: int, n: int) -> Partition:
     if held in (0, n):
         side = "training" if held else "held-out"
-        raise ModelError(f"The split leaves no {side} rows, of {n:,}. Change the share or the condition.")
+        raise ModelError(f"The split leaves no {side} rows. Change the share or the condition.")
     return Partition(assign, range(1, 2))
 
 

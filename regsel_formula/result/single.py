@@ -16,6 +16,7 @@ from regsel_formula.directives.optimum import optimum_table
 from regsel_formula.directives.select_tables import step_columns
 from regsel_formula.errors import ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
+from regsel_formula.inference.effects_table import EffectsTable
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.linalg.threads import threads_for
@@ -381,7 +382,7 @@ class Result(Savable):
     def _effects(self, weights: str | None, scale: str | None) -> effects.MarginalEffects:
         return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights, scale)
 
-    def _framed(self, table: effects.EffectsTable, scale: str | None) -> pd.DataFrame:
+    def _framed(self, table: EffectsTable, scale: str | None) -> pd.DataFrame:
         return labelled(frame(table.columns), self._scale(scale))
 
     def _tester(self) -> Tester:

@@ -131,3 +131,33 @@ def test_clusters_may_be_more_than_a_factors_levels_and_are_drawn_alike_from_any
 
     close([first.coef_table.se, second.coef_table.se], [clustered("y ~ x", data).bse] * 2)
     close(first.validation.predictions.fit, second.validation.predictions.fit)
+
+
+def test_a_sequential_test_is_that_of_the_terms_own_contrast():
+    x = np.column_stack([np.ones(240), DATA.x, DATA.w, pd.get_dummies(DATA.id).iloc[:, 1:]]).astype(float)
+    other = sm.OLS(DATA.y, np.linalg.qr(x)[0]).fit(cov_type="cluster", cov_kwds={"groups": DATA.id})
+
+    table = rs.fit("y ~ x + w + C(id) | robust(cluster=id)", DATA).anova()
+
+    close(table.F[:2], other.tvalues[1:3] ** 2)
+    assert np.isnan(table.F["C(id)"])
+
+
+def test_a_variance_that_is_zero_by_construction_gives_no_error():
+    assert rs.fit("y ~ g | robust(cluster=g)", DATA).coef_table.p_value.isna().all()
+
+
+@pytest.mark.parametrize(
+    "rest", ["quad(x, z) | order()", "x + C(id) | select(F, method=backward)", "C(id) | select(F)"]
+)
+def test_no_choice_rests_on_a_test_that_cannot_be_made(rest):
+    with pytest.raises(rs.ModelError, match="too few to test"):
+        rs.fit(f"y ~ {rest} | robust(cluster=g)", DATA)
+
+
+def test_held_out_rows_are_scored_whatever_their_clusters():
+    result = rs.fit("y ~ x | robust(cluster=id) | validate(holdout=id == 3)", DATA)
+
+    assert result.validation.n == 8 and result.validation.refit.coef_table.se.isna().all()
+    assert "one cluster" in result.validation.refit.summary()
+    assert result.validate(DATA.assign(id=DATA.id.where(DATA.id > 3))).n == 240

@@ -106,3 +106,12 @@ def test_the_coefficients_of_stability_are_those_of_each_samples_own_search(samp
 @pytest.mark.parametrize(("criterion", "is_flagged"), [("CV", True), ("press", True), ("BIC", False)])
 def test_a_minimized_error_is_not_passed_off_as_an_honest_one(criterion, is_flagged):
     assert ("understates" in rs.fit(f"y ~ x + z | select({criterion})", DATA).summary()) == is_flagged
+
+
+def test_a_sample_whose_factors_are_coded_otherwise_gives_no_draw():
+    data = DATA.assign(y=10 + 3 * DATA.event + DATA.z)
+
+    found = rs.fit("y ~ 0 + g + C(event) | select(BIC) | stability(reps=9)", data).stability
+
+    assert found.draws.isna().all(axis=1).sum() == round(9 * (1 - found.terms["g"])) > 0
+    assert "rest on fewer" in " ".join(found.summary().split())

@@ -100,7 +100,7 @@ class SubsetFits(Scorer):
 
     def f_test(self, smaller: Subset, larger: Subset) -> FTest:
         if not self.tests_by_deviance:
-            return self.test_by_fit(larger.terms, larger.terms - smaller.terms)
+            return self.test_by_fit(larger.terms, larger.terms - smaller.terms, False)
         df, (dispersion, df_resid) = larger.rank - smaller.rank, self.dispersions(self.members(larger.terms))
         gain = max(smaller.deviance - larger.deviance, 0) if df else 0.0
         return FTest.of(gain, df, dispersion[0], df_resid[0], self.context.floor)

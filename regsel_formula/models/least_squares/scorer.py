@@ -63,7 +63,7 @@ class LeastSquaresScorer(Scorer):
         df_resid = context.n - larger.rank
         test = FTest.of(ss, df, larger.deviance / max(df_resid, 1), df_resid, context.floor)
         if self._test_by_fit and np.isfinite(test.F):
-            test = self._test_by_fit(larger.terms, larger.terms - smaller.terms)
+            test = self._test_by_fit(larger.terms, larger.terms - smaller.terms, False)
         elif self._robust and np.isfinite(test.F):
             around = LeastSquaresNeighborhood(self.candidates, context, self._robust, larger.terms)
             move = tuple(sorted(larger.terms - smaller.terms))

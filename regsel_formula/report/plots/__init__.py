@@ -53,7 +53,9 @@ KINDS = {
     "calibration": PlotKind("calibration", resampling.calibration, "validate() of a binomial model"),
     "stability": PlotKind("stability_terms", resampling.stability, "stability() in the formula"),
     "draws": PlotKind(
-        "stability_coef", resampling.coefficient_draws, "stability(), and more rows than candidates"
+        "stability_coef",
+        resampling.coefficient_draws,
+        "stability() of one model, and standard errors with all the candidates",
     ),
     "coefficients": PlotKind("comparison", groups.coefficients, "by() in the formula"),
 }
