@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import log10
-from operator import add, or_
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -67,11 +67,6 @@ class Design:
         """Those of these rows, sorted."""
         assert self.encoder.cluster
         return np.sort(self.frame.reduce(partial(_clusters, self.encoder.cluster), add, "clusters").total[0])
-
-    @property
-    def has_one_cluster(self) -> bool:
-        assert self.encoder.cluster
-        return len(self.frame.reduce(partial(_two_clusters, self.encoder.cluster), or_, "clusters")) < 2
 
     def self_contained(self) -> "Design":
         """The design for a search, in which each term spans the same space whichever others leave.
@@ -183,11 +178,6 @@ def check_markers(frame: ModelFrame) -> None:
 
 def _clusters(cluster: Variable, batch: Batch) -> ClusterSums:
     return ClusterSums.of(cluster_keys(cluster, batch), np.empty((len(batch), 0)))
-
-
-def _two_clusters(cluster: Variable, batch: Batch) -> set[int]:
-    keys = cluster_keys(cluster, batch)
-    return {int(keys.min()), int(keys.max())}
 
 
 def _some_numbers(column: str, batch: Batch) -> set[Any]:

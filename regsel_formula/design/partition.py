@@ -1,6 +1,6 @@
 """Splitting rows by a label: into the groups of `by`, or the parts of a validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -23,6 +23,13 @@ def split_by(codes: Ints) -> dict[int, Ints]:
     return {code: order[start:stop] for code, (start, stop) in enumerate(pairwise(stops)) if stop > start}
 
 
+def take_each(batch: Batch, parts: Mapping[int, Ints]) -> Iterator[tuple[int, Batch]]:
+    """Each part with its rows. Gathering them all at once reads each column while it is in the cache."""
+    in_order = batch.take(concatenate(parts.values()))
+    spans = pairwise(accumulate(map(len, parts.values()), initial=0))
+    return ((part, in_order.take(slice(*span))) for part, span in zip(parts, spans, strict=True))
+
+
 @dataclass(frozen=True, slots=True)
 class Partition:
     """A division of the rows into parts.
@@ -43,13 +50,8 @@ class Partition:
         """In one pass, a summary of each part that has rows."""
 
         def summarize_parts(batch: Batch) -> dict[int, T]:
-            # Gathering all the parts at once reads each column while it is in the cache.
-            parts = split_by(self.assign(batch))
-            in_order = batch.take(concatenate(parts.values()))
-            spans = pairwise(accumulate(map(len, parts.values()), initial=0))
             return {
-                part: summarize(part, in_order.take(slice(*span)))
-                for part, span in zip(parts, spans, strict=True)
+                part: summarize(part, own) for part, own in take_each(batch, split_by(self.assign(batch)))
             }
 
         def merge_parts(a: dict[int, T], b: dict[int, T]) -> dict[int, T]:

@@ -89,7 +89,7 @@ def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, F
     family = family_of(plan, design.encoder.coding)
     with threads_for(design.schema.n, design.encoder.layout.width):
         study = Study.start(plan.text, family.fitter(design, family, robust_kind(plan)))
-        if design.encoder.cluster and design.has_one_cluster:
+        if design.encoder.cluster and len(design.clusters) < 2:
             raise TooFewRows(
                 "The rows used are all of one cluster, so they give no clustered errors. Name a finer one."
             )

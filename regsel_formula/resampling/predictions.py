@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import accumulate, pairwise
 from operator import add
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import pandas as pd
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.design.partition import split_by
+from regsel_formula.design.partition import split_by, take_each
 from regsel_formula.linalg.arrays import Floats, Ints, concatenate
 from regsel_formula.models.family import Family
 from regsel_formula.resampling.held_out import HeldOutErrors
@@ -41,18 +40,12 @@ class Round:
         parts = {part: rows for part, rows in split_by(self.assign(batch)).items() if part in self.predictors}
         if not parts:
             return HeldOutErrors(), []
-        # Gathering all the parts at once reads each column while it is in the cache.
-        gathered = batch.take(rows := concatenate(parts.values()))
-        spans = pairwise(accumulate(map(len, parts.values()), initial=0))
-        found = [
-            self.predictors[part](gathered.take(slice(*span)))
-            for part, span in zip(parts, spans, strict=True)
-        ]
+        found = [self.predictors[part](own) for part, own in take_each(batch, parts)]
         errors = reduce(HeldOutErrors.merge, (own for own, _ in found))
         if not keeps_rows:
             return errors, []
-        order = np.argsort(rows, kind="stable")
-        return errors, [HeldOutRows(gathered.index[order], np.hstack([own for _, own in found])[:, order])]
+        order = np.argsort(rows := concatenate(parts.values()), kind="stable")
+        return errors, [HeldOutRows(batch.index[rows[order]], np.hstack([own for _, own in found])[:, order])]
 
 
 @dataclass(frozen=True, eq=False)
