@@ -19,6 +19,7 @@ from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import ALIASES, CRITERIA, Criterion, default_criterion
 from regsel_formula.models.family import Family
+from regsel_formula.models.scorer import Subsets
 from regsel_formula.resampling import draws
 from regsel_formula.search import exact, stepwise
 from regsel_formula.search.problem import Problem
@@ -121,14 +122,12 @@ def _choose(study: Study, select: Directive) -> Selection:
         start = range(len(terms)) if needs_full else _numbers(study, select["start"] or ())
         if start and not needs_full and _rank(problem, start) == n:
             raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-        if criterion.stalls:
-            path = stepwise.step_past_stall(problem, method, start, select["joint"])
-        else:
-            path = stepwise.step(problem, method, start, enter, remove, select["joint"])
+        stepping = stepwise.Stepping(method, problem.closure(start), enter, remove, select["joint"])
+        path = Subsets.join(stepping.run(problem))
         limits = {
             name: at for name, at in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
         }
-        chosen, tabulate = sorted(path[-1].subset.terms), partial(steps_table, path=path, limits=limits)
+        chosen, tabulate = positions(path.members[-1]), partial(steps_table, path=path, limits=limits)
 
     def tables() -> list[ResultTable]:
         table = tabulate(study.fit, problem, method)

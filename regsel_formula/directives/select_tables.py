@@ -10,9 +10,9 @@ from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit
+from regsel_formula.models.scorer import Subsets
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.stepwise import ScoredModel, errors_and_sizes
 
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
 # Each row's PRESS costs a pass over the data, so those of a long table wait until they are asked for.
@@ -25,10 +25,10 @@ def step_columns(family: Family) -> tuple[str, ...]:
 
 
 def steps_table(
-    candidates: Fit, problem: Problem, method: str, path: Sequence[ScoredModel], limits: Mapping[str, float]
+    candidates: Fit, problem: Problem, method: str, path: Subsets, limits: Mapping[str, float]
 ) -> ResultTable:
     criterion, names, rows = problem.criterion, candidates.names, []
-    for before, after in pairwise(model.subset for model in path):
+    for before, after in pairwise(map(path.subset, range(len(path)))):
         adding = len(after.terms) > len(before.terms)
         moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
         test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
@@ -37,9 +37,10 @@ def steps_table(
     if criterion.error_kind == "test":
         detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
     else:
-        start, *table[criterion.name] = criterion.value(problem.context, *errors_and_sizes(path)).tolist()
+        values = criterion.value(problem.context, path.error, path.rank, path.members.sum(axis=1))
+        start, *table[criterion.name] = values.tolist()
         detail = f"from {start:.5g}"
-    is_exact = bool(path[-1].subset.deviance <= problem.context.floor) and method != "backward"
+    is_exact = bool(path.deviance[-1] <= problem.context.floor) and method != "backward"
     notes = ["No move qualified."] * (not rows) + [_EXACT_FIT] * is_exact
     facts = {"criterion": criterion.name, "method": method, "start": start}
     return ResultTable(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import Bools, Floats, Ints
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 
 # The terms, by number, that enter or leave in one step.
@@ -42,6 +42,9 @@ class Subsets:
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Subsets":
         return Subsets(self.members[rows], self.deviance[rows], self.rank[rows], self.error[rows])
+
+    def subset(self, row: int) -> Subset:
+        return Subset(frozenset(positions(self.members[row])), int(self.rank[row]), float(self.deviance[row]))
 
     @staticmethod
     def none(n_terms: int) -> "Subsets":

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.criteria import Criterion, CriterionContext
-from regsel_formula.models.scorer import Scorer, Subsets
+from regsel_formula.models.scorer import Move, Scorer, Subsets
 from regsel_formula.search import ties
 
 
@@ -44,9 +45,48 @@ class Problem:
         """The smallest model that holds these terms, those kept, and all that they need."""
         return self.keep.union(*({term, *self.needs[term]} for term in terms))
 
-    def removable(self, terms: frozenset[int]) -> list[int]:
-        """Those of a model's terms that are neither kept nor needed by another."""
-        return sorted(terms - self.keep.union(*(self.needs[term] for term in terms)))
+    def move(self, term: int, model: frozenset[int]) -> Move:
+        """The terms that enter or leave this model with that one."""
+        return tuple(sorted(self.needs[term] - model | {term}))
+
+    @cached_property
+    def _hierarchy(self) -> Ints:
+        """(2, pairs): each term, beside each that it needs."""
+        pairs = [(term, needed) for term, needs in enumerate(self.needs) for needed in needs]
+        return np.array(pairs, np.intp).reshape(-1, 2).T
+
+    @cached_property
+    def _is_kept(self) -> Bools:
+        return self.members(self.keep)
+
+    @property
+    def has_needs(self) -> bool:
+        return bool(self._hierarchy.size)
+
+    def removable(self, members: Bools) -> Bools:
+        """Which terms of each model are neither kept nor needed by another."""
+        is_free = members > self._is_kept
+        if self.has_needs:
+            model, pair = members[:, self._hierarchy[0]].nonzero()
+            is_free[model, self._hierarchy[1, pair]] = False
+        return is_free
+
+    def entering(self, members: Bools) -> Ints:
+        """How many terms would enter each model with each term; 0 for those that are in."""
+        counts = (~members).astype(np.intp)
+        if self.has_needs:
+            model, pair = counts[:, self._hierarchy[1]].nonzero()
+            np.add.at(counts, (model, self._hierarchy[0, pair]), 1)
+        return counts
+
+    def moved(self, members: Bools, terms: Ints) -> Bools:
+        """Each model after its term has left, or has entered with those that it needs."""
+        after = members.copy()
+        after[np.arange(len(terms)), terms] ^= True
+        if self.has_needs:
+            model, pair = (terms[:, None] == self._hierarchy[0]).nonzero()
+            after[model, self._hierarchy[1, pair]] = True
+        return after
 
     def members(self, *models: Collection[int]) -> Bools:
         """(models, terms): whether each of these sets holds each term."""

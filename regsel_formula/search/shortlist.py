@@ -76,7 +76,11 @@ def has_redundant_term(problem: Problem, models: Subsets) -> Bools:
     is_redundant = np.zeros(len(models), dtype=bool)
     for row in np.flatnonzero(n_aliased):
         terms = frozenset(positions(models.members[row]))
-        suspects = [term for term in problem.removable(terms) if widths[term] <= n_aliased[row]]
+        suspects = [
+            term
+            for term in positions(problem.removable(models.members[row, None]))
+            if widths[term] <= n_aliased[row]
+        ]
         if suspects and len(terms) > problem.min_size:
             is_redundant[row] = not problem.scorer.ranks_lost(terms, suspects).all()
     return is_redundant

@@ -1,198 +1,230 @@
-"""Forward, backward and stepwise search: one move at a time."""
+"""Forward, backward and stepwise search: one move at a time, for each search of a stack."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import Floats, Ints, positions
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import CRITERIA
-from regsel_formula.models.scorer import Move, Subset, Subsets
+from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import progress
 from regsel_formula.search import ties
 from regsel_formula.search.problem import Problem
+from regsel_formula.search.stack import Moves, SingleSearch, Stack
 
 ENTER, REMOVE = 0.10, 0.15
 
+# Before the first step and after each, the model of every search. One that has ended stays at its last.
+Path = list[Subsets]
 
-class ScoredModel(NamedTuple):
-    """A model that the search has reached, or could reach by one move.
+
+@dataclass(frozen=True, eq=False)
+class Stepping:
+    """The rules of a stepping search. `start` holds all that it needs, and the terms kept."""
+
+    method: str
+    start: frozenset[int]
+    enter: float = ENTER
+    remove: float = REMOVE
+    joint: bool = True
+
+    def run(self, problem: Problem, stack: Stack | None = None) -> Path:
+        """Step until no move qualifies. Without a stack, there is one search."""
+        stack = stack or SingleSearch(problem)
+        path = self._walk(problem, stack, problem.members(self.start).repeat(len(stack), axis=0))
+        return self._past_stall(problem, stack, path) if problem.criterion.stalls else path
+
+    def _walk(self, problem: Problem, stack: Stack, start: Bools) -> Path:
+        search = _Search(problem, self, stack, start)
+        with progress(f"{self.method} search", unit="steps") as bar:
+            while search.advance():
+                bar.advance()
+        return search.path
+
+    def _past_stall(self, problem: Problem, stack: Stack, path: Path) -> Path:
+        """Go on in the same direction, and resume from the best model on that way.
+
+        A strict criterion can block the first of many real terms, and nearly as many noise terms as rows prop each
+        other up. So the way forward is BIC's, and the way back leads to the smallest model.
+        """
+        if len(self.start) == problem.n_terms:
+            method, looser = "backward", replace(problem, max_size=len(problem.keep))
+        else:
+            method, looser = "forward", replace(problem, criterion=CRITERIA["BIC"])
+        way = replace(self, method=method)._walk(looser, stack, path[-1].members)
+        best = np.argmin([problem.losses(models)[0] for models in way], axis=0)
+        if not best.any():
+            return path
+        joined, searches = Subsets.join(way), np.arange(len(stack))
+        way = [joined[np.minimum(step, best) * len(stack) + searches] for step in range(best.max() + 1)]
+        return path[:-1] + way[:-1] + self._walk(problem, stack, way[-1].members)
+
+
+def stepwise_model(problem: Problem) -> Subsets:
+    """The model that an exact search is never worse than, grown to `min_size`. No row if it is not admissible."""
+    members = Stepping("stepwise", problem.keep).run(problem)[-1].members
+    if members.sum() < problem.min_size:
+        greedy = replace(problem, criterion=CRITERIA["SSE"], max_size=problem.min_size)
+        members = Stepping("forward", frozenset(positions(members))).run(greedy)[-1].members
+    model = problem.score(members)
+    return model[(model.rank <= problem.max_rank) & (problem.min_size <= members.sum() <= problem.max_size)]
+
+
+class _Options(NamedTuple):
+    """Scored moves, and the models that they lead to.
 
     Attributes:
-        error: What the criterion is a function of.
         loss: What is compared; for F, the move's log p-value, negated for a removal.
         least_loss: The least that rounding could make the loss.
         unpredictable: How much PRESS or CV cannot predict, which tells infinite losses apart.
     """
 
-    subset: Subset
-    error: float
-    loss: float = np.nan
-    least_loss: float = np.nan
-    unpredictable: float = 0
+    search: Ints
+    term: Ints
+    rank: Ints
+    deviance: Floats
+    error: Floats
+    loss: Floats
+    least_loss: Floats
+    unpredictable: Floats
+
+    def take(self, rows: Bools | Ints) -> "_Options":
+        return _Options(*[field[rows] for field in self])
+
+    def join(self, other: "_Options") -> "_Options":
+        if not len(self.search) or not len(other.search):
+            return self if len(self.search) else other
+        return _Options(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def errors_and_sizes(path: Sequence[ScoredModel]) -> Floats:
-    """(3, models): what a criterion takes, which is each model's error, rank and count of terms."""
-    return np.array([(model.error, model.subset.rank, len(model.subset.terms)) for model in path]).T
+_NO_OPTIONS = _Options(*[np.zeros(0, np.intp)] * 3, *[np.zeros(0)] * 5)  # type: ignore[call-arg]
 
 
-def step(
-    problem: Problem,
-    method: str,
-    start: Iterable[int] = (),
-    enter: float = ENTER,
-    remove: float = REMOVE,
-    joint: bool = True,
-) -> list[ScoredModel]:
-    """The models passed through, from `start` until no move qualifies."""
-    search = _Stepwise(problem, start, enter, remove)
-    path = {search.here.subset.terms: search.here}
-    with progress(f"{method} search", unit="steps") as bar:
-        while (best := search.next_model(method, joint)) and best.subset.terms not in path:
-            search.move_to(best)
-            path[best.subset.terms] = best
-            bar.advance()
-    return list(path.values())
+class _Search:
+    """The searches of a stack under way: their current models, and the rules for leaving them."""
 
-
-def step_past_stall(problem: Problem, method: str, start: Sequence[int], joint: bool) -> list[ScoredModel]:
-    """As `step`; but when stuck, go on in the same direction, and resume from the best model on that way.
-
-    A strict criterion can block the first of many real terms, and nearly as many noise terms as rows prop each
-    other up. So the way forward is BIC's, and the way back leads to the smallest model.
-    """
-    path = step(problem, method, start, joint=joint)
-    if len(start) == problem.n_terms:
-        way = step(replace(problem, max_size=len(problem.keep)), "backward", path[-1].subset.terms)
-    else:
-        way = step(replace(problem, criterion=CRITERIA["BIC"]), "forward", path[-1].subset.terms, joint=joint)
-    if not (best := int(problem.criterion.loss(problem.context, *errors_and_sizes(way)).argmin())):
-        return path
-    return path[:-1] + way[:best] + step(problem, method, way[best].subset.terms, joint=joint)
-
-
-def stepwise_model(problem: Problem) -> Subsets:
-    """The model that an exact search is never worse than, grown to `min_size`. No row if it is not admissible."""
-    terms = step(problem, "stepwise")[-1].subset.terms
-    if len(terms) < problem.min_size:
-        greedy = replace(problem, criterion=CRITERIA["SSE"], max_size=problem.min_size)
-        terms = step(greedy, "forward", terms)[-1].subset.terms
-    model = problem.score(problem.members(terms))
-    return model[(model.rank <= problem.max_rank) & (problem.min_size <= len(terms) <= problem.max_size)]
-
-
-class _Stepwise:
-    """A search under way: the current model, and the rules for leaving it."""
-
-    def __init__(self, problem: Problem, start: Iterable[int], enter: float, remove: float) -> None:
-        self.problem, self.log_enter, self.log_remove = problem, np.log(enter), np.log(remove)
+    def __init__(self, problem: Problem, rules: Stepping, stack: Stack, start: Bools) -> None:
+        self.problem, self.rules, self.stack = problem, rules, stack
         self.by_test = problem.criterion.error_kind == "test"
-        self.terms = [(term, (term,), needs) for term, needs in enumerate(problem.needs)]
-        terms = problem.closure(start)
-        self.neighborhood = problem.scorer.neighborhood(terms)
-        subset = Subset(terms, *self.neighborhood.current)
-        self.here = ScoredModel(subset, subset.deviance)
-        if not self.by_test:
-            self.here = self._leaders([()], True, np.array([0]), np.array([subset.deviance]))[0]
+        self.path = [stack.begin(start)]
+        self.size, self.losses = start.sum(axis=1), problem.losses(self.here)
+        self.is_going, self.has_moved = np.ones(len(start), dtype=bool), np.zeros_like(start)
 
-    def next_model(self, method: str, joint: bool) -> ScoredModel | None:
-        (model, rank, deviance), problem = self.here.subset, self.problem
-        removals = self._removals() if method != "forward" else []
-        if removals and (len(model) > problem.max_size or removals[0].subset.rank == rank):
-            return self._best(removals)
-        removals = [option for option in removals if self._qualifies(option)]
-        if method == "backward" or (removals and self.by_test) or deviance <= problem.context.floor:
-            return self._best(removals)
-        absent = [item for item in self.terms if item[0] not in model]
-        best = self._best(removals + self._additions([alone for _, alone, needs in absent if needs <= model]))
-        if best or not joint:
-            return best
-        together = [tuple(sorted(needs - model | {term})) for term, _, needs in absent if not needs <= model]
-        return self._best(self._additions(together))
+    @property
+    def here(self) -> Subsets:
+        return self.path[-1]
 
-    def move_to(self, model: ScoredModel) -> None:
-        before, after = self.here.subset.terms, model.subset.terms
-        self.neighborhood.move(tuple(sorted(before ^ after)), adding=len(after) > len(before))
-        self.here = model
+    def advance(self) -> bool:
+        """Make each search's best move. False if none has one."""
+        best, here = self._choose(), self.here
+        if not len(best.search):
+            return False
+        members = self.problem.moved(here.members[best.search], best.term)
+        if self.has_moved[best.search, best.term].any():
+            is_new = np.all(
+                [(seen.members[best.search] != members).any(axis=1) for seen in self.path], axis=0
+            )
+            if not is_new.any():
+                return False
+            best, members = best.take(is_new), members[is_new]
+        after, moving = here[np.arange(len(here))], best.search
+        after.members[moving], after.rank[moving] = members, best.rank
+        after.deviance[moving], after.error[moving] = best.deviance, best.error
+        self.losses[:, moving], self.size = (best.loss, best.least_loss), after.members.sum(axis=1)
+        self.has_moved |= after.members ^ here.members
+        self.path.append(after)
+        self.is_going = np.zeros(len(after), dtype=bool)
+        self.is_going[moving] = True
+        self.is_going &= self.stack.go_to(after)
+        return True
 
-    def _qualifies(self, option: ScoredModel) -> bool:
-        adding = option.subset.rank > self.here.subset.rank
-        if self.by_test:
-            return bool(option.loss < self.log_enter if adding else -option.loss > self.log_remove)
-        return option.loss < self.here.least_loss if adding else option.least_loss <= self.here.loss
+    def _choose(self) -> _Options:
+        problem, members, method = self.problem, self.here.members, self.rules.method
+        options, may_add = _NO_OPTIONS, self.is_going & (self.here.deviance > problem.context.floor)
+        if method != "forward":
+            options = self._removals(problem.removable(members) & self.is_going[:, None])
+            if method == "backward":
+                return self._best(options)
+            is_redundant = options.rank == self.here.rank[options.search]
+            is_due = is_redundant | (self.size[options.search] > problem.max_size) | self.by_test
+            may_add[options.search[is_due]] = False
+        counts = problem.entering(members)
+        fits = may_add[:, None] & (counts <= problem.max_size - self.size[:, None])
+        options = options.join(self._additions(fits & (counts == 1)))
+        if self.rules.joint and problem.has_needs:
+            fits[options.search] = False
+            options = options.join(self._additions(fits & (counts > 1)))
+        return self._best(options)
 
-    def _removals(self) -> list[ScoredModel]:
-        """The best models with one term less. A term that adds no rank goes before any other."""
-        subset = self.here.subset
-        moves = [(term,) for term in self.problem.removable(subset.terms)]
-        if not moves:
-            return []
-        df, deviance = self.neighborhood.deviances(moves, adding=False)
-        if not df.all():
-            redundant = moves[np.flatnonzero(df == 0)[-1]]
-            return [self.here._replace(subset=subset._replace(terms=subset.terms.difference(redundant)))]
-        return self._leaders(moves, False, df, deviance)
-
-    def _additions(self, moves: Sequence[Move]) -> list[ScoredModel]:
-        """The best models that these moves lead to, if they qualify."""
-        problem, here = self.problem, self.here
-        room = problem.max_size - len(here.subset.terms)
-        moves = [move for move in moves if len(move) <= room]
-        if not moves:
-            return []
-        df, deviance = self.neighborhood.deviances(moves, adding=True)
-        allowed = (df > 0) & (here.subset.rank + df <= problem.max_rank)
-        if problem.criterion.predicts:
-            allowed &= deviance < here.error  # prediction errors are never below the deviance
+    def _removals(self, allowed: Bools) -> _Options:
+        """The best that qualify. A term that adds no rank goes before any other, the last such term first."""
         if not allowed.any():
-            return []
-        options = self._leaders([moves[i] for i in positions(allowed)], True, df[allowed], deviance[allowed])
-        return [option for option in options if self._qualifies(option)]
+            return _NO_OPTIONS
+        moves, redundant = self.stack.moves(allowed, adding=False), _NO_OPTIONS
+        if not moves.df.all():
+            last = np.full(len(allowed), -1)
+            np.maximum.at(last, moves.search[moves.df == 0], moves.term[moves.df == 0])
+            search, moves = np.flatnonzero(last >= 0), moves.take(last[moves.search] < 0)
+            same, (loss, least) = self.here[search], self.losses[:, search]
+            redundant = _Options(
+                search, last[search], same.rank, same.deviance, same.error, loss, least, np.zeros(len(search))
+            )
+        options = self._leaders(moves, adding=False)
+        if self.by_test:
+            qualifies = -options.loss > np.log(self.rules.remove)
+        else:
+            qualifies = options.least_loss <= self.losses[0, options.search]
+        return redundant.join(options.take(qualifies | (self.size[options.search] > self.problem.max_size)))
 
-    def _leaders(self, moves: Sequence[Move], adding: bool, df: Ints, deviance: Floats) -> list[ScoredModel]:
-        """Score the moves together, and give the models that may tie for the best."""
-        criterion, context, here = self.problem.criterion, self.problem.context, self.here.subset
-        sign = 1 if adding else -1
-        rank, size = (
-            here.rank + sign * df,
-            len(here.terms) + sign * np.fromiter(map(len, moves), np.intp, len(moves)),
-        )
+    def _additions(self, allowed: Bools) -> _Options:
+        """The best that qualify."""
+        if not allowed.any():
+            return _NO_OPTIONS
+        moves = self.stack.moves(allowed, adding=True)
+        is_open = (moves.df > 0) & (self.here.rank[moves.search] + moves.df <= self.problem.max_rank)
+        if self.problem.criterion.predicts:  # prediction errors are never below the deviance
+            is_open &= moves.deviance < self.here.error[moves.search]
+        options = self._leaders(moves if is_open.all() else moves.take(is_open), adding=True)
+        limit = np.log(self.rules.enter) if self.by_test else self.losses[1, options.search]
+        return options.take(options.loss < limit)
+
+    def _leaders(self, moves: Moves, adding: bool) -> _Options:
+        """Score the moves together, and give those that may tie for their search's best."""
+        if not len(moves.search):
+            return _NO_OPTIONS
+        criterion, context, sign = self.problem.criterion, self.problem.context, 1 if adding else -1
+        rank = self.here.rank[moves.search] + sign * moves.df
+        size = self.size[moves.search] + sign * moves.count
 
         def losses(error: Floats) -> Floats:
             errors = np.maximum(ties.with_rounding(error), context.floor)
             if self.by_test:
-                return sign * self.neighborhood.log_p_values(moves, adding, df, errors)
+                return sign * self.stack.log_p_values(moves, adding, errors)
             return criterion.loss(context, errors, rank, size)
 
-        if moves[0]:
-            is_bounded = (
-                self.neighborhood.tests_follow_deviance(adding) if self.by_test else not criterion.predicts
-            )
-            deviance = self.neighborhood.settle(moves, adding, deviance, losses if is_bounded else None)
-        error, unpredictable = deviance, np.zeros(len(moves))
-        if criterion.predicts:
-            error, unpredictable = self.neighborhood.prediction_errors(
-                moves, adding, rank, criterion.error_kind
-            )
+        deviance, error, unpredictable = self.stack.errors(moves, adding, losses)
         loss, least = losses(error)
         least = np.minimum(least, loss)
-        return [
-            ScoredModel(
-                Subset(here.terms.symmetric_difference(moves[i]), int(rank[i]), deviance[i]),
-                *(values[i] for values in (error, loss, least, unpredictable)),
-            )
-            for i in positions(least <= loss.min())
-        ]
+        options = _Options(moves.search, moves.term, rank, deviance, error, loss, least, unpredictable)
+        return options.take(least <= self._least(moves.search, loss))
 
-    def _best(self, options: Sequence[ScoredModel]) -> ScoredModel | None:
-        if options and min(option.loss for option in options) == np.inf:
-            # Head for a model that can predict every row.
-            nearest = min((option.unpredictable, option.subset.deviance) for option in options)
-            options = [o for o in options if (o.unpredictable, o.subset.deviance) == nearest]
-        if len(options) < 2:
-            return options[0] if options else None
-        terms, rank, _ = zip(*(option.subset for option in options), strict=True)
-        losses = np.array([(option.loss, option.least_loss) for option in options]).T
-        return options[int(ties.best_first(losses, np.array(rank), self.problem.members(*terms))[0])]
+    def _least(self, search: Ints, values: Floats) -> Floats:
+        """For each value, the least of its search's."""
+        least = np.full(len(self.size), np.inf)
+        np.minimum.at(least, search, values)
+        return least[search]
+
+    def _best(self, options: _Options) -> _Options:
+        """One for each search that has any, by the rule for ties."""
+        if len(options.search) < 2:
+            return options
+        best = self._least(options.search, options.loss)
+        options, is_lost = options.take(leads := options.least_loss <= best), best[leads] == np.inf
+        if np.bincount(options.search).max() == 1:
+            return options
+        # Where every loss is infinite, head for a model that can predict every row.
+        nearness = [np.where(is_lost, values, 0) for values in (options.deviance, options.unpredictable)]
+        members = self.problem.moved(self.here.members[options.search], options.term)
+        order = np.lexsort((*ties.preference(options.rank, members), *nearness, options.search))
+        return options.take(order[np.unique(options.search[order], return_index=True)[1]])

@@ -4,6 +4,8 @@ Two models tie if a rounding of their errors could reverse their order. The tie 
 coefficients, and then to the one with the earlier terms.
 """
 
+from typing import Any
+
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
@@ -31,9 +33,14 @@ def best_first(losses: Floats, rank: Ints, members: Bools, by_rank: bool = False
         return order
     _break_chains(leads, loss, least)
     tied = np.flatnonzero(~(leads & np.append(leads[1:], True)))
-    lateness = np.packbits(~members[order[tied]], axis=1)
-    order[tied] = order[tied][np.lexsort((*lateness.T[::-1], rank[tied], np.cumsum(leads)[tied]))]
+    keys = preference(rank[tied], members[order[tied]])
+    order[tied] = order[tied][np.lexsort((*keys, np.cumsum(leads)[tied]))]
     return order
+
+
+def preference(rank: Ints, members: Bools) -> tuple[Any, ...]:
+    """The keys by which `np.lexsort` puts tied models in order."""
+    return *np.packbits(~members, axis=1).T[::-1], rank
 
 
 def _break_chains(leads: Bools, loss: Floats, least: Floats) -> None:
