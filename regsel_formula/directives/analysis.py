@@ -60,6 +60,7 @@ class Analysis:
         design_notes, notes: What to know about the candidates, and about the final model.
         residuals, likelihood: None in a loaded model, which has no rows.
         full: The model with all the candidates. None if it was saved in format version 1.
+        selective: After a search, makes the table that allows for it, the first time that it is called.
     """
 
     source: str
@@ -77,6 +78,7 @@ class Analysis:
     full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
     likelihood: Likelihood | None = None
+    selective: Callable[[], ResultTable] | None = None
 
     @property
     def percentiles(self) -> Percentiles:
@@ -89,6 +91,10 @@ class Analysis:
     @property
     def all_warnings(self) -> list[str]:
         return [*self.warnings, *(text for table in self.tables for text in table.warnings)]
+
+    @property
+    def has_chosen(self) -> bool:
+        return any(table.early and table.kind != "boxcox" for table in self.tables)
 
     @property
     def named_tables(self) -> dict[str, ResultTable]:

@@ -70,7 +70,7 @@ def run_by(
     scan: Scan,
     formula: ResolvedFormula,
     by: Variable,
-    run: Callable[[ModelFrame], tuple[Analysis, Fit]],
+    run: Callable[[ModelFrame, int], tuple[Analysis, Fit]],
 ) -> GroupedAnalysis:
     def labels(chunk: Chunk) -> Labels:
         columns = {name: chunk.columns[name][:] for name in by.columns if name in chunk.columns}
@@ -95,7 +95,7 @@ def run_by(
             map(plain_level, levels.levels), _selectors(scan, levels, labels), strict=True
         ):
             try:
-                analysis, fit = run(ModelFrame.of(_GroupScan(scan, select), formula))
+                analysis, fit = run(ModelFrame.of(_GroupScan(scan, select), formula), len(levels.levels))
                 if not analysis.estimate.df_resid:
                     rows = counted(analysis.estimate.n, "row")
                     raise ModelError(

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from unicodedata import normalize
 
 import numpy as np
@@ -16,6 +17,7 @@ from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.directives import form_notes
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.directives.family import write_family
+from regsel_formula.directives.selective import selective_table
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import DataError, counted, listed
 from regsel_formula.language.terms import write_terms
@@ -28,7 +30,7 @@ from regsel_formula.models.fitter import Fit
 _FEW_CLUSTERS = 30
 
 
-def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
+def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 1) -> Analysis:
     design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
     return Analysis(
         source=study.source,
@@ -45,7 +47,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
             *_row_counters(design),
             *form_notes.design_notes(design),
         ],
-        notes=[*form_notes.model_notes(estimate), *_notes(study, tables), *_rows_to_gain(study)],
+        notes=[*form_notes.model_notes(estimate), *_notes(study), *_rows_to_gain(study)],
         warnings=[
             *_gap_warnings(design),
             *_level_warnings(design),
@@ -55,6 +57,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = ()) -> Analysis:
         residuals=residuals,
         full=study.fitter.full_beside(study.fit),
         likelihood=study.fit.likelihood,
+        selective=cache(partial(selective_table, study, n_groups)) if study.selections else None,
     )
 
 
@@ -122,7 +125,7 @@ def _uncentered(design: Design) -> Iterator[str]:
             yield f"{name} is not centered: without {lower.name or 'an intercept'}, a model can depend on the center."
 
 
-def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
+def _notes(study: Study) -> Iterator[str]:
     estimate, robust = study.fit.estimate, study.fitter.robust
     family = estimate.family
     if family.is_normal and study.design.schema.is_binary and not estimate.is_exact:
@@ -153,10 +156,6 @@ def _notes(study: Study, tables: Sequence[ResultTable]) -> Iterator[str]:
         robustly = " Under robust, the MSE stands in for its variance." if robust and not cluster else ""
         yield f"PRESS is infinite because a row has leverage 1, as the only row of a level does.{robustly}"
     if study.selections:
-        cure = "For ones that do, use validate(split=0.3) and read its refit."
-        has_refit = any(table.kind == "refit" for table in tables)
-        cure = "Those of the refit do." if has_refit else cure
-        yield f"These p-values do not allow for the search, so they are too small. {cure}"
         minimized = {own["criterion"] for own in study.selections if own.name == "select"} & {
             "CV",
             "PRESS",

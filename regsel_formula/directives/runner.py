@@ -77,14 +77,14 @@ def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
         check_markers(ModelFrame.of(scan, formula))
     try:
         if grouping := plan.named("by"):
-            return by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan, True))
-        return _analyze(plan, False, ModelFrame.of(scan, formula))[0]
+            return by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan))
+        return _analyze(plan, ModelFrame.of(scan, formula))[0]
     except MemoryError:
         raise DataError(f"This analysis needs more memory than there is. {FEWER_COLUMNS}") from None
 
 
-def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, Fit]:
-    design = learn_design(frame, is_part=is_group)
+def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> tuple[Analysis, Fit]:
+    design = learn_design(frame, is_part=n_groups > 0)
     check_memory(design)
     family = family_of(plan, design.encoder.coding)
     with threads_for(design.schema.n, design.encoder.layout.width):
@@ -102,4 +102,4 @@ def _analyze(plan: Plan, is_group: bool, frame: ModelFrame) -> tuple[Analysis, F
             else:
                 study, selection = study.choose(directive)
                 tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
-        return conclude(study, tables), study.fit
+        return conclude(study, tables, max(n_groups, 1)), study.fit

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from regsel_formula.design.design import check_memory
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.directives import select_cautions as cautions
@@ -22,6 +24,8 @@ from regsel_formula.models.family import Family
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.resampling import draws
 from regsel_formula.search import exact, stepwise
+from regsel_formula.search.choice_sets.probes import probed_holes
+from regsel_formula.search.choice_sets.rivals import rival_holes
 from regsel_formula.search.problem import Problem
 
 STEPPING = ("forward", "backward", "stepwise")
@@ -113,8 +117,8 @@ def _choose(study: Study, select: Directive) -> Selection:
         if terms == fitter.all_terms and study.design.encoder.layout.width <= exact.MOST_EXACT_COLUMNS:
             check_memory(study.design, _EXACT_MATRICES)
         ranking = exact.search(problem, method, select["top"], select["time_limit"])
-        chosen, proven = positions(ranking.subsets.members[ranking.winner]), ranking.proven
-        tabulate = partial(subsets_table, ranking=ranking)
+        best, proven = ranking.subsets[np.array([ranking.winner])], ranking.proven
+        tabulate, find_holes = partial(subsets_table, ranking=ranking), partial(rival_holes, problem, best)
     else:
         enter, remove = select["enter"], select["remove"]
         if method == "stepwise" and enter > remove:
@@ -127,7 +131,9 @@ def _choose(study: Study, select: Directive) -> Selection:
         limits = {
             name: at for name, at in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
         }
-        chosen, tabulate = positions(path.members[-1]), partial(steps_table, path=path, limits=limits)
+        best, tabulate = path[-1:], partial(steps_table, path=path, limits=limits)
+        find_holes = partial(probed_holes, problem, stepping, best)
+    chosen = positions(best.members)
 
     def tables() -> list[ResultTable]:
         table = tabulate(study.fit, problem, method)
@@ -145,7 +151,10 @@ def _choose(study: Study, select: Directive) -> Selection:
         ]
 
     kept = frozenset(study.fit.term_list[term].name for term in problem.keep)
-    return Selection(fitter.fit([terms[term] for term in chosen]), tables, proven, kept)
+    # Each repeat of a search by PRESS would read a streamed table again.
+    can_repeat = criterion.error_kind != "press" or study.design.frame.scan.in_memory
+    fit = fitter.fit([terms[term] for term in chosen])
+    return Selection(fit, tables, proven, kept, find_holes if can_repeat else None)
 
 
 def _pose(study: Study, select: Directive, criterion: Criterion, is_saturated: bool) -> Problem:

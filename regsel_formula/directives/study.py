@@ -1,23 +1,29 @@
 """The state that directives pass from left to right, and what a directive is."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from regsel_formula.design.design import Design
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.language.options import Directive, Signature
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit, Fitter
+from regsel_formula.search.choice_sets.lines import FindHoles
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """The model that a directive chooses. A resample wants only that, so its tables are made on demand."""
+    """The model that a directive chooses. A resample wants only that, so its tables are made on demand.
+
+    Attributes:
+        find_holes: For least squares: where else it would choose otherwise. None if it cannot tell.
+    """
 
     fit: Fit
     tables: Callable[[], Iterable[ResultTable]]
     proven: bool | None = None
     kept: frozenset[str] = frozenset()
+    find_holes: FindHoles | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +50,7 @@ class Study:
         selections: The directives that chose the model.
         proven: False if any of those hit its time limit.
         kept: The names of the terms that none of them could drop.
+        find_holes: That of each selection.
     """
 
     source: str
@@ -51,6 +58,7 @@ class Study:
     selections: tuple[Directive, ...] = ()
     proven: bool = True
     kept: frozenset[str] = frozenset()
+    find_holes: tuple[FindHoles | None, ...] = ()
 
     @classmethod
     def start(cls, source: str, fitter: Fitter) -> "Study":
@@ -69,9 +77,8 @@ class Study:
         selection = directive.signature.choose(self, directive)
         proven = self.proven and selection.proven is not False
         kept = self.kept & selection.kept if self.selections else selection.kept
-        return replace(
-            self, fit=selection.fit, selections=(*self.selections, directive), proven=proven, kept=kept
-        ), selection
+        selections, find_holes = (*self.selections, directive), (*self.find_holes, selection.find_holes)
+        return Study(self.source, selection.fit, selections, proven, kept, find_holes), selection
 
     def repeat_on(self, fitter: Fitter) -> "Study":
         """Make the same selections afresh on other rows."""

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
+from scipy import special
 
 from regsel_formula.design.hierarchy import degree
 from regsel_formula.directives.analysis import ResultTable, as_columns
@@ -13,8 +17,12 @@ from regsel_formula.inference.lack_of_fit import NOT_ROBUST, lack_of_fit, only_l
 from regsel_formula.language.equations import looks_like_coefficient, read_hypothesis
 from regsel_formula.language.options import Directive, Option, share, whole
 from regsel_formula.language.variables import read_row_value
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.family import Family
+from regsel_formula.models.fitter import Fit
 from regsel_formula.models.ftest import test_columns
+from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
+from regsel_formula.search.choice_sets.lines import ErrorsAlong, Lines, below
 
 
 def _tests(
@@ -49,7 +57,23 @@ def _order(study: Study, order: Directive) -> Selection:
         lambda: _tests(
             study, f"Order: degree {max(top, 1)}, by {fit.tester.name}s at {alpha:g}", rows, notes
         ),
+        find_holes=partial(_order_holes, fit, [top < 2 or degrees[term] < top for term in fit.terms], alpha),
     )
+
+
+def _order_holes(fit: Fit, is_lower: list[bool], alpha: float, lines: Lines) -> list[Floats]:
+    """Where the last test would fail. The lines lie within this model, so they change no test of a higher degree."""
+    scorer, holes = fit.fitter.scorer(fit.terms, False, "deviance", None), []
+    assert isinstance(scorer, LeastSquaresScorer)
+    for line in range(len(lines)):
+        rank, sse, _ = ErrorsAlong(scorer, "deviance", lines, line).quadratics(
+            np.array([is_lower], dtype=bool)
+        )
+        df, df_resid = fit.rank - rank, fit.estimate.df_resid
+        holes.append(
+            below(sse, fit.estimate.deviance * (1 + df * special.fdtri(df, df_resid, 1 - alpha) / df_resid))
+        )
+    return holes
 
 
 def _anova(study: Study, directive: Directive) -> list[ResultTable]:

@@ -11,6 +11,7 @@ from regsel_formula.linalg.arrays import (
     RANK_TOLERANCE,
     Floats,
     Ints,
+    concatenate,
     echelon,
     invert_upper,
     lengths,
@@ -188,6 +189,31 @@ class UpdatableQR:
         directions = np.zeros((self.work.shape[1], lost.shape[1]))
         directions[self.active] = self.dual @ lost
         return directions, self.work[: self.rank, -1] @ lost
+
+    def effects(self, groups: Sequence[Ints], adding: bool, responses: slice) -> tuple[Ints, Floats]:
+        """For each orthonormal direction of each move: the move's number, and the part of these columns along it."""
+        singles = positions([len(group) == 1 and (adding or not len(self.aliased)) for group in groups])
+        columns = concatenate(groups[i] for i in singles)
+        if adding:
+            rows, directions = slice(self.rank, None), self.work[self.rank :, columns]
+        else:
+            slot = np.empty(self.work.shape[1], np.intp)
+            slot[self.active] = np.arange(self.rank)
+            rows, directions = slice(self.rank), self.dual[slot[columns]].T
+        length, values = lengths(directions), self.work[rows, responses]
+        counts = length > RANK_TOLERANCE
+        owners, found = (
+            [np.array(singles, np.intp)[counts]],
+            [(directions[:, counts] / length[counts]).T @ values],
+        )
+        for i in sorted(set(range(len(groups))).difference(singles)):
+            if adding:
+                rotated, kept = echelon(np.hstack([self.work[rows, groups[i]], values]), 1.0, len(groups[i]))
+                found.append(rotated[: kept.sum(), len(groups[i]) :])
+            else:
+                found.append(self._lost_directions(groups[i]).T @ values)
+            owners.append(np.full(len(found[-1]), i))
+        return np.concatenate(owners), np.vstack(found)
 
     def _lost_directions(self, group: Ints) -> Floats:
         """(rank, df): the part of the model's space that no column outside `group` reaches."""

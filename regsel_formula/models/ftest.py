@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.family import Family
 
 
@@ -64,6 +64,15 @@ def log_p_by_fits(
     tests = [test({*terms, *move}, move, True) for move in moves]
     statistics = np.nan_to_num([own.F * own.df for own in tests], posinf=1e300)
     return np.tile(log_p_value(statistics, df, np.array([own.df_resid for own in tests])), (2, 1))
+
+
+def log_p_of_moves(
+    now: Floats | float, after: Floats, df: Ints, df_resid: Ints | int, adding: bool
+) -> Floats:
+    """Of the partial F tests of moves in least squares, from the SSE now and after. `df_resid` is that of now."""
+    if adding:
+        return log_p_value((now - after) / after * (df_resid - df), df, df_resid - df)
+    return log_p_value((after - now) / now * df_resid, df, df_resid)
 
 
 def log_p_value(chi2: ArrayLike, df: ArrayLike, df_resid: ArrayLike) -> Floats:

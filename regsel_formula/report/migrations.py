@@ -44,7 +44,8 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
                 for name, own in model["summaries"].items()
             },
         }
-        new |= {"model": {"orders": {}, "mean_weight": 1.0} | model | added, "full": None, "percentiles": {}}
+        new |= {"model": {"orders": {}, "mean_weight": 1.0} | model | added}
+        new |= {"full": None, "selective": None, "percentiles": {}}
     return new
 
 

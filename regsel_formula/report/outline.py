@@ -66,7 +66,6 @@ def outline(analysis: Analysis) -> Iterator[Section]:
     estimate = analysis.estimate
     yield Section("heading", facts=list(_heading(analysis)), notes=analysis.design_notes)
     yield from table_sections(table for table in analysis.tables if table.early)
-    has_chosen = any(table.early and table.kind != "boxcox" for table in analysis.tables)
     percents = estimate.percents
     in_percent = (
         []
@@ -76,15 +75,19 @@ def outline(analysis: Analysis) -> Iterator[Section]:
             "or where that is a logarithm, for 1% more. Curves and contrasts have none."
         ]
     )
+    columns, selective = list(estimate.coef_table.items()), analysis.selective and analysis.selective()
+    if selective and selective.facts["method"] != "none":
+        columns.insert(
+            list(estimate.coef_table).index("p_value") + 1, ("p_search", selective.columns["p_value"])
+        )
     coefficients = show(
-        {"": estimate.layout.names, **estimate.coef_table}
-        | ({} if percents is None else {"percent": percents})
+        {"": estimate.layout.names, **dict(columns)} | ({} if percents is None else {"percent": percents})
     )
     yield Section(
         "model",
-        f"{'Chosen model' if has_chosen else 'Model'}: {analysis.formula}",
+        f"{'Chosen model' if analysis.has_chosen else 'Model'}: {analysis.formula}",
         table=coefficients,
-        notes=in_percent,
+        notes=[*(selective.notes if selective else ()), *in_percent],
     )
     if estimate.family.ratio and estimate.layout.terms:
         baseline = "" if estimate.layout.intercept else " (to 1, as there is no intercept)"
@@ -204,6 +207,6 @@ def _style(name: str, sizes: list[float]) -> str:
 def _number(name: str, value: float, style: str) -> str:
     if math.isnan(value):
         return "NaN" if name in ("estimate", "ratio", "value", "Cp", "held_out", "training") else ""
-    if name in ("p_value", "p_adjusted"):
+    if name in ("p_value", "p_adjusted", "p_search"):
         return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}" if value > 1e-300 else "<1e-300"
     return format(value, style)

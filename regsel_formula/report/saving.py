@@ -6,6 +6,7 @@ import math
 import os
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -161,6 +162,7 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "notes": analysis.notes,
         "warnings": analysis.warnings,
         "findings": [_table_to_dict(table) for table in abridged(analysis).tables],
+        "selective": analysis.selective and _table_to_dict(analysis.selective()),
         "percentiles": {
             column: own
             for column in estimate.encoder.column_variables
@@ -186,6 +188,7 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         conditions=[variable_from_text(text) for text in saved["where"]],
         estimate=estimate,
         full=saved["full"] and full_from_dict(saved["full"], estimate.point),
+        selective=saved["selective"] and cache(partial(_table_from_dict, saved["selective"])),
         saved_percentiles=saved["percentiles"],
         criteria={name: int(criteria[name]) for name in ("n", "p")}
         | {

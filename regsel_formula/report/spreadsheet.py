@@ -43,9 +43,10 @@ def write_numbers(stream: TextIO, parts: Iterable[pd.DataFrame]) -> None:
 
 
 def _tables(analysis: Analysis) -> dict[str, Columns]:
-    estimate = analysis.estimate
+    estimate, selective = analysis.estimate, analysis.selective and analysis.selective()
     return {
         "coefficients": {"coefficient": estimate.layout.names, **estimate.coef_table},
+        **({"selective": {"coefficient": estimate.layout.names, **selective.columns}} if selective else {}),
         "criteria": {name: [value] for name, value in analysis.criteria.items()},
         **{name: table.in_full() for name, table in abridged(analysis).named_tables.items()},
     }

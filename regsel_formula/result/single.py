@@ -105,6 +105,31 @@ class Result(Savable):
         estimate = self._outcome.estimate
         return numbers(estimate.coef_table, labels(estimate.layout.names))
 
+    def selective(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`, with a `p_value` and 95% limits `lower` and `upper` that allow for the search.
+
+        `attrs["method"]` is "conditional", "simultaneous" or "none"; without a search it is "textbook".
+
+        >>> rs.fit("y ~ . | select(BIC)", cement).selective().attrs["method"]
+        'conditional'
+        """
+        analysis = self._outcome
+        if not analysis.selective and analysis.has_chosen:
+            raise ModelError(
+                "A model saved in format version 1 has nothing that allows for its search. Fit it again."
+            )
+        if not analysis.selective:
+            table, method = self.coef_table[["estimate", "p_value", "lower", "upper"]], "textbook"
+        else:
+            found = analysis.selective()
+            table, method = (
+                numbers(found.columns, labels(analysis.estimate.layout.names)),
+                found.facts["method"],
+            )
+            warn(found.notes if method == "none" else (), depth=2)
+        table.attrs["method"] = method
+        return table
+
     @property
     def ratios(self) -> pd.DataFrame:
         """Under a logit or log link, each coefficient's odds or rate `ratio`, with 95% limits `lower` and `upper`."""

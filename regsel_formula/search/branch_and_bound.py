@@ -12,6 +12,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import ties
+from regsel_formula.search.budget import Budget
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
 from regsel_formula.search.stepwise import stepwise_model
@@ -20,7 +21,7 @@ from regsel_formula.search.stepwise import stepwise_model
 _AT_ONCE = 128
 
 
-def search(shortlist: Shortlist, seconds: float, prunes: bool = True) -> bool:
+def search(shortlist: Shortlist, seconds: float, prunes: bool = True, budget: Budget | None = None) -> bool:
     """Offer the shortlist every model that could join it. False if the time runs out first.
 
     Pruning supposes that no model fits better than one that contains it.
@@ -40,6 +41,8 @@ def search(shortlist: Shortlist, seconds: float, prunes: bool = True) -> bool:
     for subsets in models(problem, is_promising if prunes else None):
         if time.monotonic() > deadline:
             return False
+        if budget:
+            budget.spend(3e5)
         shortlist.offer(subsets)
     return True
 

@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from regsel_formula import jit
 from regsel_formula.errors import ModelError
 from regsel_formula.models.glm.scorer import GlmScorer
@@ -11,11 +13,12 @@ from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import branch_and_bound, dual_tree
+from regsel_formula.search.budget import Budget
 from regsel_formula.search.counting import count_models
 from regsel_formula.search.least_squares.enumeration import enumerate_models
 from regsel_formula.search.listing import list_all
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.shortlist import Shortlist
+from regsel_formula.search.shortlist import Shortlist, Window
 
 MOST_EXACT_COLUMNS = 5000
 # Up to this many residuals, about those of 16 terms, enumeration is over before numba could be imported.
@@ -68,7 +71,18 @@ def search(
     return Ranking(subsets, int(problem.best_first(subsets)[0]) if method == "subsets" else 0, proven)
 
 
-def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_limit: float) -> bool:
+def within(problem: Problem, cutoff: float, budget: Budget) -> Subsets:
+    """Every least-squares model whose loss is at most this, if the budget allows."""
+    assert isinstance(problem.scorer, LeastSquaresScorer)
+    window, candidates = Window(problem, cutoff, budget), problem.scorer.candidates
+    budget.spend(1.5e6 + 2 * candidates.matrix.size * len(candidates.matrix))
+    _search_quadratic(window, candidates, np.inf, budget)
+    return window.leaders()
+
+
+def _search_quadratic(
+    shortlist: Shortlist, candidates: CandidateColumns, time_limit: float, budget: Budget | None = None
+) -> bool:
     problem = shortlist.problem
     if _is_small(problem, candidates):
         for subsets in enumerate_models(problem, candidates):
@@ -80,10 +94,10 @@ def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_l
             "Use method=forward or method=stepwise, or fewer terms."
         )
     if not jit.is_enabled():
-        return branch_and_bound.search(shortlist, time_limit)
+        return branch_and_bound.search(shortlist, time_limit, budget=budget)
     from regsel_formula.search.least_squares import branching  # imports numba
 
-    return branching.search(shortlist, candidates, time_limit)
+    return branching.search(shortlist, candidates, time_limit, budget)
 
 
 def _is_small(problem: Problem, candidates: CandidateColumns) -> bool:

@@ -45,9 +45,10 @@ class Problem:
         """The smallest model that holds these terms, those kept, and all that they need."""
         return self.keep.union(*({term, *self.needs[term]} for term in terms))
 
-    def move(self, term: int, model: frozenset[int]) -> Move:
-        """The terms that enter or leave this model with that one."""
-        return tuple(sorted(self.needs[term] - model | {term}))
+    def moves(self, terms: Ints, model: frozenset[int]) -> list[Move]:
+        """For each of these terms, all that enter or leave this model with it."""
+        needs = self.needs
+        return [(t,) if needs[t] <= model else tuple(sorted(needs[t] - model | {t})) for t in terms.tolist()]
 
     @cached_property
     def _hierarchy(self) -> Ints:

@@ -19,21 +19,21 @@ class Moves(NamedTuple):
 
     Attributes:
         search: Which search could make the move.
-        count, df: How many terms move, and how much rank.
+        size, df: How many terms move, and how much rank.
         deviance: After the move, or at least a lower bound on that.
     """
 
     search: Ints
     term: Ints
-    count: Ints
+    size: Ints
     df: Ints
     deviance: Floats
 
     def take(self, rows: Bools | Ints) -> "Moves":
-        return Moves(*[field[rows] for field in self])
+        return Moves._make([field[rows] for field in self])
 
 
-class Stack(ABC):
+class SearchStack(ABC):
     """The current models of some searches among the same terms, and the scores of their moves."""
 
     @abstractmethod
@@ -60,11 +60,11 @@ class Stack(ABC):
         """Put each search at this model, at most one move away. Gives which of them are worth going on with."""
 
 
-class SingleSearch(Stack):
+class SingleSearch(SearchStack):
     """A stack of one: the search on the problem's own data, which any scorer can serve."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._alone = problem, [(term,) for term in range(problem.n_terms)]
+        self._problem = problem
 
     def __len__(self) -> int:
         return 1
@@ -104,8 +104,4 @@ class SingleSearch(Stack):
         return True
 
     def _listed(self, terms: Ints) -> list[Move]:
-        needs, model, alone = self._problem.needs, self._terms, self._alone
-        return [
-            alone[term] if needs[term] <= model else self._problem.move(term, model)
-            for term in terms.tolist()
-        ]
+        return self._problem.moves(terms, self._terms)

@@ -11,7 +11,7 @@ from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import progress
 from regsel_formula.search import ties
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.stack import Moves, SingleSearch, Stack
+from regsel_formula.search.stack import Moves, SearchStack, SingleSearch
 
 ENTER, REMOVE = 0.10, 0.15
 
@@ -29,20 +29,20 @@ class Stepping:
     remove: float = REMOVE
     joint: bool = True
 
-    def run(self, problem: Problem, stack: Stack | None = None) -> Path:
+    def run(self, problem: Problem, stack: SearchStack | None = None) -> Path:
         """Step until no move qualifies. Without a stack, there is one search."""
         stack = stack or SingleSearch(problem)
         path = self._walk(problem, stack, problem.members(self.start).repeat(len(stack), axis=0))
         return self._past_stall(problem, stack, path) if problem.criterion.stalls else path
 
-    def _walk(self, problem: Problem, stack: Stack, start: Bools) -> Path:
+    def _walk(self, problem: Problem, stack: SearchStack, start: Bools) -> Path:
         search = _Search(problem, self, stack, start)
         with progress(f"{self.method} search", unit="steps") as bar:
             while search.advance():
                 bar.advance()
         return search.path
 
-    def _past_stall(self, problem: Problem, stack: Stack, path: Path) -> Path:
+    def _past_stall(self, problem: Problem, stack: SearchStack, path: Path) -> Path:
         """Go on in the same direction, and resume from the best model on that way.
 
         A strict criterion can block the first of many real terms, and nearly as many noise terms as rows prop each
@@ -90,21 +90,21 @@ class _Options(NamedTuple):
     unpredictable: Floats
 
     def take(self, rows: Bools | Ints) -> "_Options":
-        return _Options(*[field[rows] for field in self])
+        return _Options._make([field[rows] for field in self])
 
     def join(self, other: "_Options") -> "_Options":
         if not len(self.search) or not len(other.search):
             return self if len(self.search) else other
-        return _Options(*map(np.concatenate, zip(self, other, strict=True)))
+        return _Options._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
-_NO_OPTIONS = _Options(*[np.zeros(0, np.intp)] * 3, *[np.zeros(0)] * 5)  # type: ignore[call-arg]
+_NO_OPTIONS = _Options._make([np.zeros(0, np.intp)] * len(_Options._fields))
 
 
 class _Search:
     """The searches of a stack under way: their current models, and the rules for leaving them."""
 
-    def __init__(self, problem: Problem, rules: Stepping, stack: Stack, start: Bools) -> None:
+    def __init__(self, problem: Problem, rules: Stepping, stack: SearchStack, start: Bools) -> None:
         self.problem, self.rules, self.stack = problem, rules, stack
         self.by_test = problem.criterion.error_kind == "test"
         self.path = [stack.begin(start)]
@@ -195,7 +195,7 @@ class _Search:
             return _NO_OPTIONS
         criterion, context, sign = self.problem.criterion, self.problem.context, 1 if adding else -1
         rank = self.here.rank[moves.search] + sign * moves.df
-        size = self.size[moves.search] + sign * moves.count
+        size = self.size[moves.search] + sign * moves.size
 
         def losses(error: Floats) -> Floats:
             errors = np.maximum(ties.with_rounding(error), context.floor)

@@ -1,4 +1,4 @@
-"""Clustered errors, all pairs and the coefficients of stability, beside their peers.
+"""Clustered errors and all pairs, beside their peers; and what p_search adds to printing a result.
 
 Run: python tests/benchmarks/trust.py
 """
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 from harness import Row, best_time, print_table, r_time
+from sklearn.datasets import load_diabetes
 from statsmodels.stats.multicomp import pairwise_tukeyhsd
 
 import regsel_formula as rs
@@ -38,7 +39,26 @@ def pairs(groups):
     yield Row(job, ours, "R TukeyHSD", r_time("", "TukeyHSD(aov(y ~ factor(g), d))", data), 2)
 
 
+def p_search(formula, data):
+    """The first printing of each result is timed, as later ones have the table already."""
+    results = [rs.fit(formula, data) for _ in range(3)]
+    ours = min(best_time(result.selective, 1) for result in results)
+    note = f"{len(results[0].coef)} coefficients, {results[0].selective().attrs['method']}"
+    return Row(f"{formula}, {len(data):,} × {data.shape[1] - 1}", ours, note=note)
+
+
 def jobs():
+    diabetes = load_diabetes(as_frame=True).frame
+    yield p_search("y ~ (x1+x2+x3)^2 | select(Cp, method=backward)", pd.read_csv("docs/examples/cement.csv"))
+    for rest in (
+        ". | select(BIC)",
+        ". | select(F, method=stepwise)",
+        ". | select(CV)",
+        "quad(.) | select(BIC, method=best)",
+    ):
+        yield p_search(f"target ~ {rest}", diabetes)
+    for p, search in (30, "AIC"), (50, "AIC"), (50, "AIC, method=stepwise"), (150, "AIC, method=stepwise"):
+        yield p_search(f"y ~ . | select({search})", table(1000, p, 1).drop(columns="g"))
     for shape in (500, 5, 50), (50_000, 20, 5000), (1_000_000, 20, 100_000):
         yield from clusters(*shape)
     for groups in 4, 30:

@@ -15,8 +15,8 @@ def test_the_summary_tells_the_story_in_order_and_is_what_the_repl_shows(cement)
         "drop",
         "Chosen model: y ~",
         "Intercept",
+        "p_search allows for the search",
         "PRESS",
-        "do not allow for the search",
         "Residuals",
     ]
     places = [story.index(landmark) for landmark in landmarks]

@@ -1,8 +1,8 @@
 """The candidate columns of a least-squares search, in the units in which it works."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -46,6 +46,38 @@ class CandidateColumns:
             owner[columns] = term
         always_and_never = np.broadcast_to([True, False], (len(members), 2))
         return np.take(np.hstack([members, always_and_never]), owner, axis=1)
+
+    def moved(self, change: Floats, alone: bool = False) -> "CandidateColumns":
+        """With this added to the response, or `alone` in its place.
+
+        It is a combination of the R factor's columns, so any rows can follow.
+        """
+
+        @cache
+        def combination() -> Floats:
+            return np.asarray(np.linalg.lstsq(self.matrix[:, :-1], change, rcond=1e-10)[0])
+
+        def follow(rows: Floats, own: Floats | None = None) -> Floats:
+            rows = rows.copy()
+            rows[:, -1] *= not alone
+            rows[:, -1] += self.standardize(rows)[:, :-1] @ combination() if own is None else own
+            return rows
+
+        return replace(
+            self,
+            rfactor=replace(self.rfactor, r=follow(self.rfactor.r, change)),
+            sum_over_rows=lambda summarize: self.sum_over_rows(lambda block: summarize(follow(block))),
+            folds=tuple((replace(a, r=follow(a.r)), replace(b, r=follow(b.r))) for a, b in self.folds),
+        )
+
+    def with_ridge(self, direction: Floats, cost: float) -> "CandidateColumns":
+        """As if any model could add t times this direction in the R factor's rows, and pay cost * t^2 in SSE."""
+        r, first = self.rfactor.r.copy(), int(self.intercept)
+        own = direction[first:]
+        # The rows shrink along the direction, to sqrt(cost / total) of their length.
+        total = cost + own @ own
+        r[first:, 1:] -= np.outer(own / (total + np.sqrt(cost * total)), own @ r[first:, 1:])
+        return CandidateColumns(replace(self.rfactor, r=r), self.term_columns, self.intercept)
 
     def standardize(self, rows: Floats) -> Floats:
         """Weighted rows [1 X y], or an R factor of them, with X centered and of about unit length.

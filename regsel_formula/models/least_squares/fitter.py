@@ -81,6 +81,12 @@ class LeastSquaresFitter(Fitter):
         r = recenter(rfactor.r, old.layout, old.working_centers, new.working_centers)[:, columns]
         return new, RFactor(r, rfactor.n_rows, rfactor.spread[columns])
 
+    def fitted_changes(self, terms: Sequence[int], coordinates: Floats) -> Floats:
+        """(rows of the R factor, changes): how the model's fitted values move if its effects move by each row."""
+        encoder, rfactor = self.only(terms)
+        columns = encoder.layout.columns
+        return np.asarray(rfactor.r[:, columns] @ (rfactor.solve(columns).inverse @ coordinates.T))
+
     @cached_property
     def full(self) -> tuple[PointEstimate, CriterionContext]:
         """Where the first columns already fit every row, the thousands behind them are not factored."""

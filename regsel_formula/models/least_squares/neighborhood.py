@@ -9,7 +9,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Floats, Ints, concatenate
 from regsel_formula.linalg.updating import UpdatableQR
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
-from regsel_formula.models.ftest import TestByFit, log_p_by_fits, log_p_value
+from regsel_formula.models.ftest import TestByFit, log_p_by_fits, log_p_of_moves, log_p_value
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.prediction_errors import (
     RowMaps,
@@ -61,9 +61,7 @@ class LeastSquaresNeighborhood(Neighborhood):
             # The rounding of each SSE carries over to its statistic, so that ties are found alike.
             rounding = (deviances / deviances[0]) ** (-1 if adding else 1)
             return log_p_value(statistics * rounding, df, df_resid_of)
-        if adding:
-            return log_p_value((now - deviances) / deviances * (df_resid - df), df, df_resid - df)
-        return log_p_value((deviances - now) / now * df_resid, df, df_resid)
+        return log_p_of_moves(now, deviances, df, df_resid, adding)
 
     def wald(self, moves: Sequence[Move], adding: bool, sse: Floats) -> Floats:
         """The Wald statistic of each move, on the robust covariance of its larger model, which has this SSE."""

@@ -17,6 +17,7 @@ from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import Progress, progress
+from regsel_formula.search.budget import Budget
 from regsel_formula.search.least_squares.kernel.leverage import held_out_groups
 from regsel_formula.search.least_squares.kernel.thresholds import follow_shortlist, new_thresholds
 from regsel_formula.search.least_squares.kernel.tree import explore
@@ -49,13 +50,16 @@ _LONG_SECONDS = 0.25
 _MOST_TRACKED = 256
 
 
-def search(shortlist: Shortlist, candidates: CandidateColumns, seconds: float) -> bool:
-    """Offer the shortlist every model that could join it. False if the time runs out first."""
+def search(shortlist: Shortlist, candidates: CandidateColumns, seconds: float, budget: Budget | None) -> bool:
+    """Offer the shortlist every model that could join it. False if the time runs out first.
+
+    With a budget the search takes one thread, so that its count of work is always the same.
+    """
     problem = shortlist.problem
     with progress("exact search", unit="nodes") as bar:
         tree = _TreeSearch(shortlist, candidates, seconds)
         if not problem.criterion.predicts:
-            return tree.run(bar)
+            return tree.run(bar, budget=budget)
         # The kernel only bounds PRESS and CV. AIC's best models are nearly as good, and set the first thresholds.
         by_aic = replace(problem, criterion=CRITERIA["AIC"])
         best_by_aic = Shortlist(by_aic, shortlist.top + (1 if shortlist.by_rank else 30), shortlist.by_rank)
@@ -93,15 +97,16 @@ class _TreeSearch:
         self.shortlist.offer(models)
         follow_shortlist(self.thresholds, self.shortlist, self.terms.unit)
 
-    def run(self, bar: Progress, without: Bools | bool = False) -> bool:
+    def run(self, bar: Progress, without: Bools | bool = False, budget: Budget | None = None) -> bool:
         """Search the models that have none of these terms. False if the time runs out first."""
         self.tasks = np.full((1, self.tasks.shape[1]), FREE, dtype=np.int8)  # FREE is 1: all dimensions open
         self.tasks[0, np.flatnonzero(self.terms.is_always_redundant | without)] = DROPPED
         self.tasks[0, list(self.problem.keep)] = FIXED
         del self.workers[1:]
-        self._begin_round()
-        explore(self.workers[0], self.tasks, self.next_task, _SOLO_EFFORT)
-        self._end_round(is_breadth_first=True)
+        follow_shortlist(self.thresholds, self.shortlist, self.terms.unit)
+        self._run_alone(_SOLO_EFFORT)
+        while budget and len(self.tasks):
+            budget.spend(self._run_alone(int(budget.left) // len(self.tasks) + 1000))
         if len(self.tasks):
             self.workers += [self._new_worker() for _ in range(kernel_threads() - 1)]
             with ThreadPoolExecutor(len(self.workers)) as pool:
@@ -110,6 +115,14 @@ class _TreeSearch:
                     self.offer(stepwise_model(self.problem))
                     self._run_until(self.deadline, pool, bar)
         return not len(self.tasks)
+
+    def _run_alone(self, effort: int) -> int:
+        """One round on this thread, with this effort for each task. Returns the effort spent."""
+        self._begin_round()
+        explore(self.workers[0], self.tasks, self.next_task, effort)
+        spent = int(self.workers[0].counters[0]["effort"])
+        self._end_round(is_breadth_first=True)
+        return spent
 
     def _run_until(self, moment: float, pool: ThreadPoolExecutor, bar: Progress) -> None:
         while len(self.tasks) and time.monotonic() < moment:
