@@ -93,6 +93,11 @@ class Analysis:
         return [*self.warnings, *(text for table in self.tables for text in table.warnings)]
 
     @property
+    def is_full(self) -> bool:
+        """Whether the final model is the plain fit of all the candidates."""
+        return len(self.terms) == len(self.candidates) and self.estimate.covariance.gives == "tests"
+
+    @property
     def has_chosen(self) -> bool:
         return any(table.early and table.kind != "boxcox" for table in self.tables)
 

@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from unicodedata import normalize
 
 import numpy as np
@@ -26,15 +25,21 @@ from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import LARGEST_THETA
 from regsel_formula.models.fitter import Fit
+from regsel_formula.models.shrinkage.estimate import ShrunkenEstimate
 
 _FEW_CLUSTERS = 30
+_SHRUNKEN = {
+    "errors": "An absent term counts as 0, and se allows for how the models disagree. The limits are approximate, and "
+    "there are no p-values: see each term's summed weight.",
+    "nothing": "Shrunken coefficients are biased by design, so they have no standard errors, p-values or limits.",
+}
 
 
 def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 1) -> Analysis:
     design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
     return Analysis(
         source=study.source,
-        formula=_write_formula(estimate, design),
+        formula=_write_formula(estimate.with_zeros, design),
         candidates=[term.name for term in design.encoder.layout.terms],
         counts=design.schema.counts,
         conditions=design.frame.formula.conditions,
@@ -57,7 +62,9 @@ def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 1
         residuals=residuals,
         full=study.fitter.full_beside(study.fit),
         likelihood=study.fit.likelihood,
-        selective=cache(partial(selective_table, study, n_groups)) if study.selections else None,
+        selective=selective_table(study, n_groups)
+        if study.selections and not study.fit.is_shrunken
+        else None,
     )
 
 
@@ -75,6 +82,8 @@ def _criteria(fit: Fit) -> dict[str, float]:
     for name in (name for name in family.criteria if name not in own):
         error = fit.residuals.press if CRITERIA[name].error_kind == "press" else deviance
         own[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(fit.terms)))
+    if fit.is_shrunken:  # its degrees of freedom are not its count of coefficients
+        own |= dict.fromkeys(own.keys() - {"SSE", "R2", "deviance", "null_deviance", "theta"}, math.nan)
     return {"n": estimate.n, "p": estimate.rank} | {name: own[name] for name in family.criteria}
 
 
@@ -95,7 +104,7 @@ def _write_formula(estimate: Estimate, design: Design) -> str:
     parts += [f"where({condition.text})" for condition in design.frame.formula.conditions]
     if robust := estimate.covariance.robust:
         parts.append(f"robust({f'cluster={encoder.cluster.text}' if encoder.cluster else robust})")
-    return " | ".join(parts)
+    return " | ".join([*parts, estimate.directive] if isinstance(estimate, ShrunkenEstimate) else parts)
 
 
 def _center_arguments(encoder: Encoder, design: Design) -> Iterator[str]:
@@ -135,6 +144,9 @@ def _notes(study: Study) -> Iterator[str]:
         )
     if family.has_theta and family.theta == LARGEST_THETA:
         yield "The counts vary no more than family(poisson) allows, so theta is infinite and this is that model."
+    if study.fit.is_shrunken:
+        yield _SHRUNKEN[estimate.covariance.gives]
+        return
     if not estimate.covariance.df and estimate.df_resid:
         yield "These rows are all of one cluster, so they give no standard errors."
     elif not estimate.covariance.df:
@@ -244,7 +256,9 @@ def _level_warnings(design: Design) -> Iterator[str]:
 
 
 def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:
-    if aliased := estimate.aliased:
+    if (aliased := estimate.aliased) and estimate.covariance.gives != "tests":
+        yield f"The rows do not determine {listed(aliased)}, as where a cell is empty. Only predictions mean anything."
+    elif aliased:
         names, is_spoilt = estimate.layout.names, estimate.solution.kept & ~estimate.is_estimable
         spoilt = sorted(
             (names[column] for column in positions(is_spoilt)), key=lambda name: name == "Intercept"

@@ -50,7 +50,7 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     except DataError as error:
         notes.append(f"The refit is not weighted. {error}")
     try:
-        full = chosen if len(analysis.terms) == len(analysis.candidates) else analysis.full
+        full = chosen if analysis.is_full else analysis.full
         if full is None:
             raise DataError("This saved model holds only the chosen terms.")
         wider = frame if full is chosen else widened(full.encoder, frame.formula.weight)[0]

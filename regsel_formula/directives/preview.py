@@ -8,7 +8,8 @@ from regsel_formula.design.formula import resolve
 from regsel_formula.design.hierarchy import needs
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.directives.family import family_of, response_coding
-from regsel_formula.directives.select import SELECT, size_rules
+from regsel_formula.directives.posing import size_rules
+from regsel_formula.directives.select import SELECT
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import Plan, find_terms
 from regsel_formula.models.glm.likelihood import Totals

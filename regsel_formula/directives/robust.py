@@ -12,6 +12,20 @@ def robust_kind(plan: Plan) -> str | None:
     )
 
 
+def check_beside(plan: Plan, last_choice: str | None) -> None:
+    """`last_choice` names the directive that gives the final model. Clusters still keep a lasso's folds whole."""
+    for robust in plan.named("robust"):
+        if last_choice == "average":
+            cause = (
+                "An average's weights suppose independent rows of one variance, so it has no robust errors."
+            )
+            raise robust.error(None, cause, "Remove this, or use select(...).")
+        if last_choice == "lasso" and "cluster" not in robust:
+            raise robust.error(
+                None, "A lasso has no standard errors, robust or not.", "Remove this, or use select(...)."
+            )
+
+
 def _check(robust: Directive) -> None:
     if "cluster" in robust and "kind" in robust and robust["kind"] != "HC1":
         raise robust.error("kind", "Clustered errors are of the kind HC1 only.", "Remove this.")

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from regsel_formula.design.design import FEWER_COLUMNS, check_markers, check_memory, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.directives import by, effects, optimum, select, stability, tests, validate
+from regsel_formula.directives import average, by, effects, lasso, optimum, select, stability, tests, validate
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.family import (
@@ -17,7 +17,7 @@ from regsel_formula.directives.family import (
     response_coding,
 )
 from regsel_formula.directives.form_notes import boxcox_tables
-from regsel_formula.directives.robust import ROBUST, robust_kind
+from regsel_formula.directives.robust import ROBUST, check_beside, robust_kind
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.errors import DataError, FormulaError, TooFewRows
 from regsel_formula.language.options import Signature
@@ -35,6 +35,8 @@ DIRECTIVES: dict[str, Signature] = {
         by.BY,
         tests.ORDER,
         select.SELECT,
+        average.AVERAGE,
+        lasso.LASSO,
         tests.TEST,
         tests.ANOVA,
         tests.LACK_OF_FIT,
@@ -58,13 +60,14 @@ def parse(text: str) -> Plan:
 
 @lru_cache(maxsize=16)  # simulations and grid searches fit one formula many times
 def _parse(text: str) -> Plan:
-    plan, has_chosen = read_plan(text, DIRECTIVES), False
+    plan, last_choice = read_plan(text, DIRECTIVES), None
     for directive in plan.directives:
         if isinstance(procedure := directive.signature, Procedure):
-            if procedure.needs_selection and not has_chosen:
-                cure = "Put select(...) or order() before it."
+            if procedure.needs_selection and not last_choice:
+                cure = "Put select(...), order(), average() or lasso() before it."
                 raise directive.error(None, f"Nothing to the left of {directive.name} chooses terms.", cure)
-            has_chosen |= procedure.choose is not None
+            last_choice = directive.name if procedure.choose else last_choice
+    check_beside(plan, last_choice)
     if family := declared_family(plan):
         check_directives(plan, family)
     return plan

@@ -24,15 +24,21 @@ def notes(candidates: Fit, problem: Problem, full_rank: int, select: Directive) 
             f"No criterion was given, so {problem.criterion.name} is used{why}. Of {counted(count, 'candidate')} "
             f"that were pure noise, BIC would admit about {false_terms(n, count):.2g} on {n:,} rows."
         )
+    yield from of_size(candidates, problem, full_rank, select)
+
+
+def of_size(candidates: Fit, problem: Problem, full_rank: int, select: Directive) -> Iterator[str]:
+    n = problem.context.n
     if problem.max_rank < min(n - 1, full_rank):
         yield (
             "The full model leaves no residual degrees of freedom, so the search stops at "
             f"p = {problem.max_rank}, half the rows. max_size= sets another limit."
         )
     if full_rank > n / 2 and problem.criterion.name != "EBICc":
+        stricter = "EBICc" if select.name == "select" else "lasso()"
         yield (
             f"The full model has {full_rank:,} coefficients for {n:,} rows, so selection will overfit. "
-            "EBICc is stricter here, and validate(folds=10) measures the damage."
+            f"{stricter} is stricter here, and validate(folds=10) measures the damage."
         )
     if select["hierarchy"] == "none" and any(len(t) > 1 or t.powers[0][1] > 1 for t in candidates.term_list):
         yield "Without hierarchy, the choice depends on the centers, and on the origins of uncentered variables."

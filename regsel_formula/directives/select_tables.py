@@ -16,7 +16,7 @@ from regsel_formula.search.problem import Problem
 
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
 # Each row's PRESS costs a pass over the data, so those of a long table wait until they are asked for.
-_FIRST_ROWS = 20
+FIRST_ROWS = 20
 _TERMS_AT_ONCE = 10
 
 
@@ -52,7 +52,7 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
     names, family = candidates.names, candidates.fitter.family
     reported = [name for name in family.criteria if name in CRITERIA and name not in family.refused]
     criterion, context, listed = problem.criterion, problem.context, ranking.subsets
-    is_long = len(listed) > _FIRST_ROWS and method != "subsets"
+    is_long = len(listed) > FIRST_ROWS and method != "subsets" and ranking.winner < FIRST_ROWS
     scorer = problem.scorer.detached() if is_long and criterion.error_kind != "press" else problem.scorer
 
     def rows(first: int | None) -> Columns:
@@ -61,7 +61,7 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
             {"deviance": subsets.deviance, criterion.error_kind: subsets.error},
             subsets.members.sum(axis=1),
         )
-        table = {"terms": _term_names(subsets.members, names), "p": subsets.rank}
+        table = {"terms": term_names(subsets.members, names), "p": subsets.rank}
         for shown in (CRITERIA[name] for name in dict.fromkeys([*reported, criterion.name])):
             if shown.error_kind not in errors:
                 errors[shown.error_kind] = scorer.prediction_errors(subsets, shown.error_kind)
@@ -73,23 +73,30 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
         "Raise time_limit=, or narrow the search with max_size= or keep=."
     )
     notes = [_EXACT_FIT] if listed.deviance[ranking.winner] <= context.floor else []
-    title = f"Selection: {method} by {criterion.name}, {'proven optimal' if ranking.proven else 'NOT proven'}"
+    state = (
+        "among the models on its path"
+        if method == "lasso"
+        else "proven optimal"
+        if ranking.proven
+        else "NOT proven"
+    )
+    title = f"Selection: {method} by {criterion.name}, {state}"
     facts = {
         "criterion": criterion.name,
         "method": method,
         "proven": ranking.proven,
         "winner": ranking.winner,
         "rows": len(listed),
-        "shown": _FIRST_ROWS if is_long else len(listed),
+        "shown": FIRST_ROWS if is_long else len(listed),
     }
     table, warnings = (
-        rows(_FIRST_ROWS if is_long else None),
+        rows(FIRST_ROWS if is_long else None),
         [unproven] * (not ranking.proven and not problem.scorer.failures),
     )
     return ResultTable("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
 
 
-def _term_names(members: Bools, names: Sequence[str]) -> list[tuple[str, ...]]:
+def term_names(members: Bools, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Each model's terms. For a million models, joining the few patterns of ten terms beats picking each term."""
     terms = np.fromiter(repeat((), len(members)), object, len(members))
     for start in range(0, len(names), _TERMS_AT_ONCE):

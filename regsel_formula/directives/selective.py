@@ -1,5 +1,8 @@
 """The table of p-values and limits that allow for the search, and which method gives them."""
 
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
 import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
@@ -7,6 +10,8 @@ from regsel_formula.directives.study import Study
 from regsel_formula.inference.selective import Scheffe, conditional, reach, simultaneous
 from regsel_formula.linalg.arrays import Floats, Ints, lengths
 from regsel_formula.linalg.threads import threads_for
+from regsel_formula.models.criteria import CriterionContext
+from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.least_squares.fitter import LeastSquaresFitter
 from regsel_formula.models.leverage import CLUSTERED
 from regsel_formula.progress import progress
@@ -16,65 +21,77 @@ from regsel_formula.search.choice_sets.lines import Lines
 # About two seconds for one analysis, and for all the groups of `by` four times that.
 _MOST_WORK, _MOST_IN_FULL = 2e9, 4
 _LINES_AT_ONCE = 12
-_TITLE = "Allowing for the search"
-_OTHERS = "The other p-values and limits take the model as chosen in advance"
+_OTHERS = "The other p-values, and lower and upper, do not. For limits that do, use selective()."
 _SPLIT = "validate(split=0.3) and read its refit"
+_TOO_DEAR = "this search cannot be repeated often enough"
+
+# From some coefficients, their t and a reach, to the holes in each one's line.
+_Holes = Callable[[Ints, Floats, float], list[Floats]]
 
 
-def selective_table(study: Study, n_groups: int) -> ResultTable:
-    estimate, context = study.fit.estimate, study.fitter.context
-    textbook, covariance = estimate.coef_table, estimate.covariance
-    df = min(covariance.df, context.n - context.full_rank) if covariance.df < np.inf else np.inf
-    # Only the intercept's estimate is not a contrast of the rows.
-    is_contrast = (np.arange(len(estimate.coef)) > 0) & context.intercept
-    bounds = [
-        Scheffe(context.full_rank - int(own), df, covariance.robust == CLUSTERED) for own in is_contrast
-    ]
-    se, tested = textbook["se"], np.flatnonzero(~np.isnan(textbook["p_value"]))
-    found = np.full((3, len(se)), np.nan)
+def selective_table(study: Study, n_groups: int) -> Callable[[], ResultTable]:
+    """Makes the table when first called. Only while it may still be needed is the search kept."""
+    method = _why_not_conditional(study) or partial(
+        _holes, study, _MOST_WORK * min(_MOST_IN_FULL / n_groups, 1)
+    )
+    pending = [partial(_table, study.fit.estimate, study.fitter.context, method)]
+
+    @cache
+    def table() -> ResultTable:
+        found = pending[0]()
+        pending[0] = partial(lambda: found)
+        return found
+
+    return table
+
+
+def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Holes | str) -> ResultTable:
+    se, covariance = estimate.coef_table["se"], estimate.covariance
+    tested, found = np.flatnonzero(~np.isnan(estimate.coef_table["p_value"])), np.full((3, len(se)), np.nan)
 
     def table(method: str, note: str) -> ResultTable:
         limits = dict(zip(("lower", "upper"), estimate.coef + found[1:] * se, strict=True))
         columns = {"estimate": estimate.coef, "p_value": found[0], **limits}
-        return ResultTable("selective", _TITLE, columns, [note], facts={"method": method})
+        return ResultTable("selective", "Allowing for the search", columns, [note], facts={"method": method})
 
-    if lack := _lack(study) or "no coefficient has a test." * (not len(tested)):
+    if lack := _lack(estimate, context):
         return table("none", f"No p-value here allows for the search, as {lack}")
+    is_clustered = covariance.robust == CLUSTERED
+    df = covariance.df if is_clustered or covariance.df == np.inf else context.n - context.full_rank
     if estimate.family.has_dispersion and not covariance.robust:
-        se = se * np.sqrt(max(context.dispersion, context.floor / df) / covariance.dispersion)
-    t, why = estimate.coef / se, _why_not_conditional(study)
-    if not why:
+        se = se * np.sqrt(context.dispersion / covariance.dispersion)
+    # Only the intercept's estimate is not a contrast of the rows.
+    bounds = [
+        Scheffe(context.full_rank - (context.intercept and j > 0), df, is_clustered) for j in range(len(se))
+    ]
+    t, why = estimate.coef / se, holes_or_why_not
+    if callable(holes_or_why_not):
         try:
-            holes = _holes(study, tested, t, reach(bounds[0]), _MOST_WORK * min(_MOST_IN_FULL / n_groups, 1))
+            holes = holes_or_why_not(tested, t, reach(bounds[0]))
         except OverBudget:
-            why = "to repeat this search would take too long"
+            why = _TOO_DEAR
         else:
             for column, own in zip(tested, holes, strict=True):
                 found[:, column] = conditional(t[column], own, bounds[column])
-            return table(
-                "conditional",
-                "p_search allows for the search: it is conditional on this model's being chosen, or by Scheffé's bound "
-                f"where that is tighter. {_OTHERS}; selective() has limits that do not.",
+            how = (
+                "It is conditional on this model's being chosen, or by Scheffé's bound where that is tighter."
             )
+            return table("conditional", f"p_search allows for the search. {_OTHERS} {how}")
     for column in tested:
         found[:, column] = simultaneous(t[column], bounds[column])
-    return table(
-        "simultaneous",
-        f"p_search allows for any search, by Scheffé's bound alone, as {why}. That is cautious. "
-        f"For a sharper test, use {_SPLIT}. {_OTHERS}.",
-    )
+    how = f"It is by Scheffé's bound alone, as {why}. That is cautious: for a sharper test, use {_SPLIT}."
+    return table("simultaneous", f"p_search allows for the search. {_OTHERS} {how}")
 
 
-def _lack(study: Study) -> str | None:
+def _lack(estimate: Estimate, context: CriterionContext) -> str | None:
     """Why there can be no such p-values, and what to do instead."""
-    estimate, context = study.fit.estimate, study.fitter.context
     if context.full_rank >= context.n:
         return f"the full model leaves no degrees of freedom. For ones that do, use {_SPLIT}."
     if estimate.covariance.robust == CLUSTERED and estimate.covariance.df < context.full_rank:
         return f"the full model has no fewer coefficients than there are clusters. For ones that do, use {_SPLIT}."
-    if estimate.is_exact and estimate.family.has_dispersion:
-        return "the fit is exact."
-    return None
+    if estimate.family.has_dispersion and context.full_deviance <= context.floor:
+        return "the full model fits exactly, and leaves no error to judge by."
+    return "no coefficient has a test." if np.isnan(estimate.coef_table["p_value"]).all() else None
 
 
 def _why_not_conditional(study: Study) -> str | None:
@@ -85,30 +102,32 @@ def _why_not_conditional(study: Study) -> str | None:
         return "the errors are robust"
     if not study.proven:
         return "the search ran out of time"
-    if fitter.context.full_deviance <= fitter.context.floor:
-        return "the full model fits exactly"
     if fitter.design.encoder.layout.borrowers:
         return "these terms change their coding as others leave"
-    return None if all(study.find_holes) else "to repeat this search would take too long"
+    return None if all(study.find_holes) else _TOO_DEAR
 
 
-def _holes(study: Study, columns: Ints, t: Floats, far: float, work: float) -> list[Floats]:
+def _holes(study: Study, work: float, columns: Ints, t: Floats, far: float) -> list[Floats]:
     """For each of these coefficients, where on its line some directive would have chosen otherwise."""
-    fitter, estimate, budget = study.fitter, study.fit.estimate, Budget(work)
+    fitter, estimate, count = study.fitter, study.fit.estimate, len(columns)
     assert isinstance(fitter, LeastSquaresFitter)
-    width = fitter.design.encoder.layout.width
-    budget.spend(len(columns) * (1e6 + width * estimate.rank))
+    width, budget = fitter.design.encoder.layout.width, Budget(work, each=work / (1.5 * count))
+    budget.spend(count * (1e6 + width * estimate.rank))
     found: list[Floats] = []
-    with threads_for(width, width), progress("allowing for the search", len(columns), "coefficients") as bar:
+    with threads_for(width, width), progress("allowing for the search", count, "coefficients") as bar:
         directions = fitter.fitted_changes(study.fit.terms, estimate.reported.inverse[columns])
         directions *= np.sqrt(fitter.context.dispersion) / lengths(directions)
-        # The last line goes first and alone, on its share of the budget, so that a hopeless job ends early.
-        stop, spent = len(columns), budget.spent
-        while stop:
-            start = max(stop - (_LINES_AT_ONCE if found else 1), 0)
-            budget.limit = min(spent + work * max(1.5 * (1 - start / len(columns)), 0.25), work)
-            lines = Lines(directions[:, start:stop], -t[columns[start:stop]], far, budget)
+        for some in _batches(count):
+            # Each gets a little more than its share of the budget, so that a hopeless job ends early.
+            budget.limit = work * min(0.25 + 1.25 * (count - some.start) / count, 1)
+            lines = Lines(directions[:, some], -t[columns[some]], far, budget)
             by_directive = [find(lines) for find in study.find_holes if find]
-            found[:0], stop = map(np.vstack, zip(*by_directive, strict=True)), start
+            found = [np.vstack(holes) for holes in zip(*by_directive, strict=True)] + found
             bar.advance(len(lines))
     return found
+
+
+def _batches(count: int) -> Iterator[slice]:
+    """From the end, as the intercept's line is the cheapest. The first batch has only one line."""
+    yield slice(count - 1, count)
+    yield from (slice(max(stop - _LINES_AT_ONCE, 0), stop) for stop in range(count - 1, 0, -_LINES_AT_ONCE))

@@ -30,6 +30,7 @@ def influence(residuals: Residuals) -> dict[str, Floats]:
 
 def vif(estimate: Estimate) -> list[float]:
     """Fox and Monette's generalized VIF: the squared volume of a term's columns, over what the others leave of it."""
+    estimate.require("variance inflation factors")
     solution = estimate.reported
     centered, inverse = solution.r[estimate.layout.intercept :], solution.inverse
     singles = (lengths(centered) * lengths(inverse.T)) ** 2

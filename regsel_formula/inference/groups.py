@@ -15,7 +15,7 @@ def common_coefficients(fit: Fit, common: Encoder) -> dict[str, tuple[float, flo
     covariance, coef = estimate.covariance, estimate.coef
     half_widths = covariance.quantile(0.95) * np.sqrt(np.abs(covariance.variances(estimate.reported.inverse)))
     half_widths[estimate.is_unbounded] = np.nan
-    if estimate.rank < len(coef):
+    if estimate.aliased:
         coef, half_widths = np.where(estimate.is_estimable, [coef, half_widths], np.nan)
     return dict(
         zip(estimate.layout.names, zip(coef.tolist(), half_widths.tolist(), strict=True), strict=True)
@@ -42,4 +42,4 @@ def on_common_coding(fit: Fit, common: Encoder) -> Estimate:
     others = {name: (common.layout if own.variables[name].least else layout).levels[name] for name in factors}
     levels = {name: tuple(dict.fromkeys([*first, *others[name]])) for name, first in references.items()}
     fitter = fit.fitter.on(replace(design, encoder=common).recoded(layout.terms, levels))
-    return fitter.fit(fitter.all_terms).estimate
+    return fit.again(fitter).estimate

@@ -67,7 +67,7 @@ def only_least_squares(family: Family) -> tuple[str, str]:
 
 def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[str, Any]:
     """Replicates agree on the model's variables, and on those `given`, or else on all the other candidates."""
-    estimate = residuals.estimate
+    (estimate := residuals.estimate).require("test of lack of fit")
     if not estimate.family.is_normal:
         raise ModelError(" ".join(only_least_squares(estimate.family)))
     others = [

@@ -88,7 +88,9 @@ def _dispatcher_for(callee: _Callee, route: _Route) -> Any:
 class EntryPoint(Generic[Arguments]):
     """A decorator for a compiled function that Python calls. It releases the GIL, and is cached on disk."""
 
-    def __init__(self, function: Callable[Arguments, None]) -> None:
+    def __init__(self, function: Callable[Arguments, None], reorders_sums: bool = False) -> None:
+        """A function that `reorders_sums` has its plain loops of sums turned into SIMD arithmetic."""
+        self._options = {"fastmath": {"contract", "reassoc"}} if reorders_sums else {}
         self._function, self._sources = function, source_digest(function.__module__)
         self._dispatcher: Any = None
 
@@ -107,7 +109,7 @@ class EntryPoint(Generic[Arguments]):
                     del _routes[0]
 
     def _load_or_compile(self, purpose: str, first_call: Callable[[Any], None]) -> Any:
-        jit = partial(_routes[0].entry_jit, self._function, nogil=True)
+        jit = partial(_routes[0].entry_jit, self._function, nogil=True, **self._options)
         try:
             dispatcher = jit(cache=True)
             disk = CheckedCache(dispatcher, self._sources)

@@ -1,6 +1,6 @@
 """The solution of one least-squares problem, and the questions about it that need no rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -140,6 +140,42 @@ class Solution:
 
     def others(self, columns: Ints) -> Ints:
         return np.delete(np.arange(len(self.kept)), columns)
+
+
+@dataclass(frozen=True, eq=False)
+class GivenSolution(Solution):
+    """Coefficients that solve no triangular system, as shrunken ones. The fields of that are empty.
+
+    Attributes:
+        root: Stands for `inverse`: times its transpose and the dispersion, it is their covariance.
+    """
+
+    values: Floats
+    root: Floats
+    idle: NullSpace
+
+    @classmethod
+    def of(cls, values: Floats, root: Floats, idle: NullSpace, sse: float) -> "GivenSolution":
+        count = len(values)
+        return cls(
+            np.zeros((0, count)), np.zeros(0), np.ones(count, bool), np.ones(count), sse, values, root, idle
+        )
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> "GivenSolution":
+        """For other columns. `change` takes any coefficients of these, along its first axis, to theirs."""
+        return self.of(change(self.values), change(self.root), NullSpace(*map(change, self.idle)), self.sse)
+
+    @cached_property
+    def coef(self) -> Floats:
+        return self.values
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return self.root
+
+    @cached_property
+    def null_space(self) -> NullSpace:
+        return self.idle
 
 
 def _sketch(count: int) -> Floats:

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.leverage import CLUSTERED
+
+Inference = Literal["tests", "errors", "nothing"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +21,14 @@ class Covariance:
         dispersion: The variance of a row of weight 1: for least squares, the MSE.
         df: Of the t and F distributions that go with it; infinite where the dispersion is known.
         robust, sandwich: For a robust covariance, its kind and its matrix.
+        gives: An average of models has errors and limits, but no tests. A lasso has nothing.
     """
 
     dispersion: float
     df: float
     robust: str | None = None
     sandwich: Floats | None = None
+    gives: Inference = "tests"
 
     @cached_property
     def root(self) -> Floats:
@@ -40,6 +45,8 @@ class Covariance:
 
     def variances(self, coordinates: Floats) -> Floats:
         """Its diagonal."""
+        if self.gives == "nothing":
+            return np.full(len(coordinates), np.nan)
         if self.sandwich is None:
             return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates) * self.dispersion)
         found = np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates)
@@ -66,7 +73,7 @@ class Covariance:
         """The columns of a coefficient table, for such combinations."""
         with np.errstate(all="ignore"):
             se = np.where(np.isfinite(estimate), np.sqrt(np.abs(self.variances(coordinates))), np.nan)
-            t = estimate / se
+            t = estimate / se if self.gives == "tests" else se * np.nan
         margin = self.quantile(0.95) * se
         p_value = 2 * special.stdtr(max(self.df, 1), -np.abs(t))
         limits = {"lower": estimate - margin, "upper": estimate + margin}

@@ -16,7 +16,7 @@ from regsel_formula.linalg.absorbed import AbsorbedProjection
 from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.linalg.lapack import times_upper
 from regsel_formula.linalg.solution import NullSpace, Solution
-from regsel_formula.models.covariance import Covariance
+from regsel_formula.models.covariance import Covariance, Inference
 from regsel_formula.models.family import Family
 from regsel_formula.models.links import IDENTITY, Link
 from regsel_formula.models.separation import Separation
@@ -129,6 +129,14 @@ class Estimate:
     @property
     def is_exact(self) -> bool:
         return self.deviance <= self.floor
+
+    def require(self, wanted: str, needs: Inference = "tests") -> None:
+        """Refuse what it cannot honestly give. A fit by the likelihood can give all."""
+
+    @property
+    def with_zeros(self) -> "Estimate":
+        """With the terms that it has shrunk to nothing, if any."""
+        return self
 
     def link_to(self, scale: str | None) -> Link:
         """What takes the linear predictor to that scale, or by default to the left side's."""

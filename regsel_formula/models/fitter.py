@@ -93,7 +93,7 @@ class Fitter(ABC):
 
     def full_beside(self, fit: "Fit") -> PointEstimate:
         """The model with all the terms, ready to predict as this fit does."""
-        if fit.terms == self.all_terms:
+        if fit.terms == self.all_terms and not fit.is_shrunken:
             return fit.point
         smearing = find_smearing(point := self.full[0], self.design)
         return replace(point, smearing=smearing) if smearing else point
@@ -120,12 +120,14 @@ class Fit:
     """One model on a fitter's rows. Nothing is computed until it is asked for, as a resample wants only the terms.
 
     Attributes:
-        solve: Gives the coefficients. A directive that shrinks or averages them would bring its own.
+        solve: Gives the coefficients. A directive that shrinks or averages them brings its own.
+        again: Fits all of another fitter's terms in the same way. They are these terms, coded otherwise.
     """
 
     fitter: Fitter
     terms: tuple[int, ...]
     solve: Callable[[], tuple[Estimate, Likelihood | None]]
+    again: Callable[[Fitter], "Fit"] = lambda fitter: fitter.fit(fitter.all_terms)
 
     @cached_property
     def _found(self) -> tuple[Estimate, Likelihood | None]:
@@ -147,14 +149,22 @@ class Fit:
     def point(self) -> PointEstimate:
         return self._solved.point
 
+    @property
+    def is_shrunken(self) -> bool:
+        return self._solved.covariance.gives != "tests"
+
+    @property
+    def robust(self) -> str | None:
+        return None if self.is_shrunken else self.fitter.robust
+
     @cached_property
     def residuals(self) -> Residuals:
-        return find_residuals(self._solved, self.fitter.design, self.fitter.robust)
+        return find_residuals(self._solved, self.fitter.design, self.robust)
 
     @property
     def estimate(self) -> Estimate:
         """With the covariance that the formula asks for. A robust one costs a pass over the rows."""
-        return self.residuals.estimate if self.fitter.robust else self._solved
+        return self.residuals.estimate if self.robust else self._solved
 
     @property
     def rank(self) -> int:

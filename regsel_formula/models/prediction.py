@@ -60,6 +60,8 @@ class PredictionOptions:
 
     def check(self, estimate: Estimate) -> None:
         """Refuse what this model cannot give."""
+        if self.interval:
+            estimate.require("limits for its predictions", "errors")
         if self.interval == "prediction" and not estimate.family.is_normal:
             raise ModelError(
                 f"A prediction interval needs normal errors, and this model has family({estimate.family.name}). "

@@ -124,6 +124,10 @@ class Scorer(ABC):
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         """The test of what the larger model adds, as a row of a table."""
 
+    def cv_standard_errors(self, members: Bools) -> Floats:
+        """Of each model's cross-validated error, from how that varies over the folds."""
+        raise NotImplementedError
+
     def detached(self) -> "Scorer":
         """One that can be asked later, even if the user has changed the table by then."""
         return self

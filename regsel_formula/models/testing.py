@@ -57,6 +57,7 @@ class Tester:
 
     @classmethod
     def of(cls, estimate: Estimate, likelihood: Likelihood | None) -> "Tester":
+        estimate.require("tests")
         if likelihood is None or not likelihood.has_tests:
             return cls(estimate)
         if estimate.covariance.robust:

@@ -29,7 +29,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
             "link": "identity",
             "firth": False,
             "classes": [],
-            **dict.fromkeys(["theta", "separation", "smearing", "trials"]),
+            **dict.fromkeys(["theta", "separation", "smearing", "trials", "shrinkage"]),
             "cluster": None,
             "level_rules": {"min": None, "missing": None, "largest": False},
             "state": with_centers(scales, {name: float(center) for name, center in saved["centers"].items()}),

@@ -12,9 +12,10 @@ from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysi
 from regsel_formula.errors import counted, listed
 from regsel_formula.language.syntax import printable, spell
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.shrinkage.estimate import ShrunkenEstimate
 from regsel_formula.tables.model import level_text
 
-_MOST_GROUPS_IN_FULL = 12
+_MOST_GROUPS_IN_FULL, _MOST_TERMS_IN_TITLE = 12, 20
 _LONGEST_SUM = 120  # characters of a hypothesis or a combination
 _DECIMALS = {
     "percent": 2,
@@ -28,6 +29,8 @@ _DECIMALS = {
     "R2": 4,
     "adjR2": 4,
     "Cp": 2,
+    "delta": 2,
+    "relax": 2,
     "AIC": 2,
     "AICc": 2,
     "BIC": 2,
@@ -80,29 +83,51 @@ def outline(analysis: Analysis) -> Iterator[Section]:
         columns.insert(
             list(estimate.coef_table).index("p_value") + 1, ("p_search", selective.columns["p_value"])
         )
-    coefficients = show(
-        {"": estimate.layout.names, **dict(columns)} | ({} if percents is None else {"percent": percents})
+    table = {"": estimate.layout.names, **dict(columns)} | ({} if percents is None else {"percent": percents})
+    coefficients, left_out = (
+        _of_model(estimate, table),
+        len(estimate.with_zeros.layout.terms) - len(analysis.terms),
     )
+    zeros = [f"The coefficients of {counted(left_out, 'other term')} are 0."] * (left_out > 0)
     yield Section(
         "model",
-        f"{'Chosen model' if analysis.has_chosen else 'Model'}: {analysis.formula}",
+        _title(analysis),
         table=coefficients,
-        notes=[*(selective.notes if selective else ()), *in_percent],
+        notes=[*(selective.notes if selective else ()), *zeros, *in_percent],
     )
     if estimate.family.ratio and estimate.layout.terms:
         baseline = "" if estimate.layout.intercept else " (to 1, as there is no intercept)"
-        ratios = show({"": estimate.layout.names[estimate.layout.intercept :], **estimate.ratios})
+        ratios = _of_model(
+            estimate, {"": estimate.layout.names[estimate.layout.intercept :], **estimate.ratios}
+        )
+        limits = ", with 95% limits" * (estimate.covariance.gives != "nothing")
         yield Section(
-            "ratios", f"{estimate.family.ratio.capitalize()} ratios{baseline}, with 95% limits", table=ratios
+            "ratios", f"{estimate.family.ratio.capitalize()} ratios{baseline}{limits}", table=ratios
         )
     known = {
         name: value
         for name, value in analysis.criteria.items()
-        if not (estimate.family.is_quasi and math.isnan(value))
+        if not (math.isnan(value) and (estimate.family.is_quasi or estimate.covariance.gives != "tests"))
     }
     criteria = show({name: [value] for name, value in known.items()})
     yield Section("criteria", table=criteria, notes=analysis.notes, warnings=analysis.warnings)
     yield from table_sections(table for table in analysis.tables if not table.early)
+
+
+def _title(analysis: Analysis) -> str:
+    if not isinstance(estimate := analysis.estimate, ShrunkenEstimate):
+        return f"{'Chosen model' if analysis.has_chosen else 'Model'}: {analysis.formula}"
+    # Its formula has all the candidates, which may be thousands.
+    formula = analysis.formula
+    if len(estimate.among.terms) > _MOST_TERMS_IN_TITLE:
+        formula = f"{estimate.encoder.response_text} ~ ... | {estimate.directive}"
+    return f"{'Shrunken' if estimate.kind == 'lasso' else 'Averaged'} model: {formula}"
+
+
+def _of_model(estimate: Estimate, table: Columns) -> list[PrintedColumn]:
+    """Without the columns that a shrunken estimate cannot fill."""
+    columns = show(table)
+    return columns if estimate.covariance.gives == "tests" else [own for own in columns if any(own.cells)]
 
 
 def grouped_outline(grouped: GroupedAnalysis) -> Iterator[Section]:
@@ -195,7 +220,7 @@ def _words(name: str, value: Any) -> str:
 
 def _style(name: str, sizes: list[float]) -> str:
     """One number of decimals for the column: enough for five digits of the largest and three of the smallest."""
-    if name == "share":
+    if name in ("share", "weight", "inclusion"):
         return ".1%"
     if not sizes or (name in _DECIMALS and max(sizes) < 1e9):
         return f"z.{_DECIMALS.get(name, 0)}f"

@@ -1,7 +1,7 @@
 """The part of a saved file that predicts. Variables are stored as formula text."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,14 @@ from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable, read_constant, read_variable
 from regsel_formula.linalg.quadrature import Quadrature
-from regsel_formula.linalg.solution import NullSpace, Solution
+from regsel_formula.linalg.solution import GivenSolution, NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.families import FAMILIES
 from regsel_formula.models.family import LARGEST_THETA
 from regsel_formula.models.links import LINKS
 from regsel_formula.models.separation import Separation
+from regsel_formula.models.shrinkage.estimate import ShrunkenEstimate
 from regsel_formula.models.smearing import Smearing
 from regsel_formula.tables.model import plain_level
 
@@ -38,6 +39,7 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
         "theta": estimate.family.theta if estimate.family.theta < LARGEST_THETA else None,
         "separation": _separation_to_dict(estimate.separation),
         "smearing": _smearing_to_dict(estimate.smearing),
+        "shrinkage": _shrinkage_to_dict(estimate) if isinstance(estimate, ShrunkenEstimate) else None,
         "level_rules": {
             "min": encoder.level_rules.least,
             "missing": encoder.level_rules.missing,
@@ -73,8 +75,40 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
 
 
 def _terms_to_dict(encoder: Encoder) -> dict[str, Any]:
-    terms = [term.powers for term in encoder.layout.terms]
-    return {"terms": terms, "codings": encoder.layout.codings, "anchors": dict(encoder.working_centers)}
+    return _layout_to_dict(encoder.layout) | {"anchors": dict(encoder.working_centers)}
+
+
+def _layout_to_dict(layout: Layout) -> dict[str, Any]:
+    return {"terms": [term.powers for term in layout.terms], "codings": layout.codings}
+
+
+def _shrinkage_to_dict(estimate: ShrunkenEstimate) -> dict[str, Any]:
+    solution = estimate.solution
+    own = {
+        "kind": estimate.kind,
+        "directive": estimate.directive,
+        "coef": solution.values,
+        "root": solution.root,
+    }
+    return own | _layout_to_dict(estimate.among) | solution.idle._asdict()
+
+
+def _as_shrunken(estimate: Estimate, saved: dict[str, Any]) -> ShrunkenEstimate:
+    encoder, coef = estimate.encoder, np.array(saved["coef"], dtype=float)
+    root = np.array(saved["root"], dtype=float) if len(coef) else np.zeros((0, 0))
+    own: dict[str, Any] = {
+        "solution": GivenSolution.of(
+            coef, root, _null_space(saved) if len(coef) else NullSpace.empty(0), estimate.deviance
+        ),
+        "covariance": replace(
+            estimate.covariance, gives="errors" if saved["kind"] == "average" else "nothing"
+        ),
+        "among": _layout_from_dict(
+            saved, encoder.layout.intercept, encoder.variables, encoder.layout.levels, encoder.state
+        ),
+    }
+    shared = {field.name: getattr(estimate, field.name) for field in fields(estimate)}
+    return ShrunkenEstimate(**shared | own, kind=saved["kind"], directive=saved["directive"])
 
 
 def _layout_from_dict(
@@ -174,7 +208,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         None if saved["sandwich"] is None else np.array(saved["sandwich"], dtype=float).reshape(rank, rank)
     )
     estimate_df = int(df) if np.isfinite(df := number_from_json(saved["df"])) else df
-    return Estimate(
+    estimate = Estimate(
         encoder=encoder,
         family=replace(
             FAMILIES[saved["family"]],
@@ -194,6 +228,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         smearing=_smearing_from_dict(saved["smearing"]),
         separation=_separation_from_dict(saved["separation"]),
     )
+    return _as_shrunken(estimate, saved["shrinkage"]) if saved["shrinkage"] else estimate
 
 
 def number_from_json(value: Any) -> float:

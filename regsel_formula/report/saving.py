@@ -139,7 +139,7 @@ def _canonical(value: Any) -> Any:
 
 
 def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
-    estimate = analysis.estimate
+    estimate = analysis.estimate.with_zeros
     names, validations = estimate.layout.names, analysis.tables_of("validation")
     return {
         "formula": analysis.formula,
@@ -165,13 +165,11 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "selective": analysis.selective and _table_to_dict(analysis.selective()),
         "percentiles": {
             column: own
-            for column in estimate.encoder.column_variables
+            for column in analysis.estimate.encoder.column_variables
             if (own := analysis.percentiles(column))
         },
-        "model": estimate_to_dict(estimate),
-        "full": full_to_dict(full)
-        if (full := analysis.full) and analysis.terms != analysis.candidates
-        else None,
+        "model": estimate_to_dict(analysis.estimate),
+        "full": full_to_dict(full) if (full := analysis.full) and not analysis.is_full else None,
     }
 
 

@@ -43,7 +43,7 @@ def write_numbers(stream: TextIO, parts: Iterable[pd.DataFrame]) -> None:
 
 
 def _tables(analysis: Analysis) -> dict[str, Columns]:
-    estimate, selective = analysis.estimate, analysis.selective and analysis.selective()
+    estimate, selective = analysis.estimate.with_zeros, analysis.selective and analysis.selective()
     return {
         "coefficients": {"coefficient": estimate.layout.names, **estimate.coef_table},
         **({"selective": {"coefficient": estimate.layout.names, **selective.columns}} if selective else {}),

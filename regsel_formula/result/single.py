@@ -7,9 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import pandas as pd
-from formulaic import ModelSpec
 
-from regsel_formula.design.materializer import design_matrix, public_spec
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.optimum import optimum_table
@@ -36,10 +34,10 @@ from regsel_formula.result.boundary import (
     transformed_scale,
     warn,
 )
+from regsel_formula.result.coefficients import WithCoefficients
 from regsel_formula.result.held_out import HeldOutScores, Stability
 from regsel_formula.result.optimum import Optimum
-from regsel_formula.result.story import Savable
-from regsel_formula.tables.model import Level, Table
+from regsel_formula.tables.model import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -55,7 +53,7 @@ def _on_one_blas_thread(method: Method) -> Method:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Result(Savable):
+class Result(WithCoefficients):
     """A chosen and fitted model, and the record of how it was chosen.
 
     >>> result = rs.fit("y ~ (x1+x2+x3)^2 | select(Cp, method=backward)", cement)
@@ -82,96 +80,6 @@ class Result(Savable):
     def candidates(self) -> list[str]:
         """All the formula's terms."""
         return list(self._outcome.candidates)
-
-    @property
-    def centers(self) -> dict[str, float]:
-        """The center of each centered variable among the candidates."""
-        return dict(self._outcome.estimate.encoder.centers)
-
-    @property
-    def coef(self) -> pd.Series:
-        """The coefficients, of centered variables where there are centers. NaN where aliased."""
-        estimate = self._outcome.estimate
-        return pd.Series(estimate.coef, labels(estimate.layout.names), name="estimate", copy=True)
-
-    @property
-    def raw_coef(self) -> pd.Series:
-        """The same surface, multiplied out in the data's own units."""
-        return pd.Series(self._outcome.estimate.raw_coef, name="estimate", dtype=float)
-
-    @property
-    def coef_table(self) -> pd.DataFrame:
-        """Each coefficient's `estimate`, `se`, `t` or `z`, `p_value`, and 95% limits `lower` and `upper`."""
-        estimate = self._outcome.estimate
-        return numbers(estimate.coef_table, labels(estimate.layout.names))
-
-    def selective(self) -> pd.DataFrame:
-        """Each coefficient's `estimate`, with a `p_value` and 95% limits `lower` and `upper` that allow for the search.
-
-        `attrs["method"]` is "conditional", "simultaneous" or "none"; without a search it is "textbook".
-
-        >>> rs.fit("y ~ . | select(BIC)", cement).selective().attrs["method"]
-        'conditional'
-        """
-        analysis = self._outcome
-        if not analysis.selective and analysis.has_chosen:
-            raise ModelError(
-                "A model saved in format version 1 has nothing that allows for its search. Fit it again."
-            )
-        if not analysis.selective:
-            table, method = self.coef_table[["estimate", "p_value", "lower", "upper"]], "textbook"
-        else:
-            found = analysis.selective()
-            table, method = (
-                numbers(found.columns, labels(analysis.estimate.layout.names)),
-                found.facts["method"],
-            )
-            warn(found.notes if method == "none" else (), depth=2)
-        table.attrs["method"] = method
-        return table
-
-    @property
-    def ratios(self) -> pd.DataFrame:
-        """Under a logit or log link, each coefficient's odds or rate `ratio`, with 95% limits `lower` and `upper`."""
-        estimate = self._outcome.estimate
-        if not estimate.family.ratio:
-            raise ModelError(
-                f"Coefficients are ratios only under a logit or log link, "
-                f"and this model's is {estimate.family.link.name}. Use coef_table."
-            )
-        return numbers(estimate.ratios, labels(estimate.layout.names[estimate.layout.intercept :]))
-
-    @property
-    def boxcox(self) -> pd.Series | None:
-        """After `boxcox(y)`, the estimated `power`, and its 95% limits `lower` and `upper`."""
-        found = self._outcome.tables_of("boxcox")
-        return frame(found[0].columns).iloc[0].rename("boxcox") if found else None
-
-    @property
-    def event(self) -> Level | None:
-        """The class whose probability is modelled, if the response is categorical."""
-        return classes[1] if (classes := self._outcome.estimate.encoder.coding.classes) else None
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients; under `robust`, the robust one."""
-        estimate = self._outcome.estimate
-        return pd.DataFrame(estimate.vcov, labels(estimate.layout.names), labels(estimate.layout.names))
-
-    @property
-    def model_spec(self) -> ModelSpec:
-        """The final model's formulaic ModelSpec. Its `get_model_matrix` encodes raw rows."""
-        return public_spec(self._outcome.estimate.encoder)
-
-    def design_matrix(self, data: object, *, unseen: str = "error", **options: Any) -> pd.DataFrame:
-        """The columns that `coef` multiplies, for any rows. Gaps and new levels are treated as in `predict`.
-
-        >>> rs.fit("y ~ x1^2", cement).design_matrix({"x1": [10]}).round(2).to_dict("records")
-        [{'Intercept': 1.0, 'x1': 2.54, 'x1^2': 6.44}]
-        """
-        return design_matrix(
-            self._outcome.estimate.encoder, read_table(data, options), PredictionOptions(unseen=unseen).unseen
-        )
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -208,7 +116,8 @@ class Result(Savable):
     def proven(self) -> bool | None:
         """Whether the exact search finished in time; None if there was none."""
         found = self._outcome.tables_of("subsets")
-        return all(table.facts["proven"] for table in found) if found else None
+        exact = [table for table in found if table.facts["method"] != "lasso"]
+        return all(table.facts["proven"] for table in exact) if exact else None
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -350,6 +259,7 @@ class Result(Savable):
         >>> int(rs.fit("y ~ x1 + x2", cement).influence().leverage.idxmax())
         9
         """
+        self._outcome.estimate.require("leverages")
         rows = self._rows("influence")
         return numbers(diagnostics.influence(rows), rows.table.index)
 
@@ -411,7 +321,7 @@ class Result(Savable):
         return labelled(frame(table.columns), self._scale(scale))
 
     def _tester(self) -> Tester:
-        estimate = self._outcome.estimate
+        (estimate := self._outcome.estimate).require("tests")
         if not (self._outcome.likelihood or estimate.family.is_normal or estimate.covariance.robust):
             warn(
                 [

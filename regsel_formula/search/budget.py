@@ -2,14 +2,19 @@
 
 
 class OverBudget(Exception):
-    """The work would pass its limit."""
+    """The work cannot be done within its limit."""
 
 
 class Budget:
-    """Its unit is about a nanosecond of an ordinary core. `limit` may be raised as the work goes on."""
+    """Its unit is about a nanosecond of an ordinary core.
 
-    def __init__(self, limit: float) -> None:
-        self.limit, self.spent = limit, 0.0
+    Attributes:
+        limit: It may be raised as the work goes on.
+        each: About what one of its many jobs can afford.
+    """
+
+    def __init__(self, limit: float, each: float = 0.0) -> None:
+        self.limit, self.each, self.spent = limit, each, 0.0
 
     @property
     def left(self) -> float:

@@ -1,6 +1,7 @@
 """Exact search: the proven best models, by enumeration or by branch and bound."""
 
 import sys
+import time
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,10 +16,11 @@ from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import branch_and_bound, dual_tree
 from regsel_formula.search.budget import Budget
 from regsel_formula.search.counting import count_models
-from regsel_formula.search.least_squares.enumeration import enumerate_models
+from regsel_formula.search.least_squares.enumeration import enumerate_models, enumeration_work
 from regsel_formula.search.listing import list_all
 from regsel_formula.search.problem import Problem
-from regsel_formula.search.shortlist import Shortlist, Window
+from regsel_formula.search.shortlist import Shortlist
+from regsel_formula.search.window import BestWindow, Window
 
 MOST_EXACT_COLUMNS = 5000
 # Up to this many residuals, about those of 16 terms, enumeration is over before numba could be imported.
@@ -46,19 +48,13 @@ def search(
     problem: Problem, method: Literal["best", "subsets", "all"], top: int, time_limit: float
 ) -> Ranking:
     """The `top` best models overall or of each rank, or all of them."""
-    # Any scorer can be searched, but a quadratic loss allows much faster ways.
-    quadratic = problem.scorer.candidates if isinstance(problem.scorer, LeastSquaresScorer) else None
     if method == "all":
+        quadratic = problem.scorer.candidates if isinstance(problem.scorer, LeastSquaresScorer) else None
         batches = enumerate_models(problem, quadratic) if quadratic else branch_and_bound.models(problem)
         subsets, proven = list_all(problem, batches, time_limit)
     else:
         shortlist = Shortlist(problem, top, by_rank=method == "subsets")
-        if quadratic:
-            proven = _search_quadratic(shortlist, quadratic, time_limit)
-        elif isinstance(problem.scorer, GlmScorer):
-            proven = dual_tree.search(shortlist, problem.scorer, time_limit)
-        else:
-            proven = branch_and_bound.search(shortlist, time_limit)
+        proven = _fill(shortlist, time_limit)
         subsets = problem.score(shortlist.leaders().members)
     if not len(subsets) and not proven:
         raise ModelError("Time ran out before any model was found. Raise time_limit=.")
@@ -71,23 +67,54 @@ def search(
     return Ranking(subsets, int(problem.best_first(subsets)[0]) if method == "subsets" else 0, proven)
 
 
+def near_best(problem: Problem, distance: float, most: int, time_limit: float) -> tuple[Subsets, bool, bool]:
+    """The models within this distance of the best, in order; whether that is proven; and whether they are cut short."""
+    deadline, first = time.monotonic() + time_limit, search(problem, "best", 1, time_limit / 2)
+    window = BestWindow(problem, first.subsets, distance, most)
+    proven = _fill(window, max(deadline - time.monotonic(), time_limit / 2)) and not problem.scorer.failures
+    return window.leaders(), proven, window.is_cut
+
+
+def _fill(shortlist: Shortlist, time_limit: float) -> bool:
+    """Any scorer can be searched, but these two allow much faster ways."""
+    scorer = shortlist.problem.scorer
+    if isinstance(scorer, LeastSquaresScorer):
+        return _search_quadratic(shortlist, scorer.candidates, time_limit)
+    if isinstance(scorer, GlmScorer):
+        return dual_tree.search(shortlist, scorer, time_limit)
+    return branch_and_bound.search(shortlist, time_limit)
+
+
 def within(problem: Problem, cutoff: float, budget: Budget) -> Subsets:
     """Every least-squares model whose loss is at most this, if the budget allows."""
     assert isinstance(problem.scorer, LeastSquaresScorer)
     window, candidates = Window(problem, cutoff, budget), problem.scorer.candidates
     budget.spend(1.5e6 + 2 * candidates.matrix.size * len(candidates.matrix))
-    _search_quadratic(window, candidates, np.inf, budget)
+    # What is charged must not depend on whether numba happens to be loaded.
+    if (
+        _is_small(problem, candidates, _SMALL)
+        and (work := enumeration_work(problem, candidates)) <= budget.each
+    ):
+        budget.spend(work)
+        _search_quadratic(window, candidates, np.inf)
+    else:
+        _branch(window, candidates, np.inf, budget)
     return window.leaders()
 
 
-def _search_quadratic(
-    shortlist: Shortlist, candidates: CandidateColumns, time_limit: float, budget: Budget | None = None
+def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_limit: float) -> bool:
+    is_loaded = f"{__package__}.least_squares.branching" in sys.modules
+    if not _is_small(shortlist.problem, candidates, _SMALL // _ONCE_LOADED if is_loaded else _SMALL):
+        return _branch(shortlist, candidates, time_limit, None)
+    for subsets in enumerate_models(shortlist.problem, candidates):
+        shortlist.offer(subsets)
+    return True
+
+
+def _branch(
+    shortlist: Shortlist, candidates: CandidateColumns, time_limit: float, budget: Budget | None
 ) -> bool:
     problem = shortlist.problem
-    if _is_small(problem, candidates):
-        for subsets in enumerate_models(problem, candidates):
-            shortlist.offer(subsets)
-        return True
     if (n_columns := sum(problem.scorer.widths)) > MOST_EXACT_COLUMNS:
         raise ModelError(
             f"An exact search takes at most {MOST_EXACT_COLUMNS:,} columns, and these terms have {n_columns:,}. "
@@ -100,9 +127,8 @@ def _search_quadratic(
     return branching.search(shortlist, candidates, time_limit, budget)
 
 
-def _is_small(problem: Problem, candidates: CandidateColumns) -> bool:
+def _is_small(problem: Problem, candidates: CandidateColumns, most: int) -> bool:
     n_rows, n_columns = map(int, candidates.matrix.shape)
-    most = _SMALL // _ONCE_LOADED if f"{__package__}.least_squares.branching" in sys.modules else _SMALL
     # Terms that none needs come and go freely, which often shows without counting that there are too many.
     unneeded = problem.n_terms - len(problem.keep.union(*problem.needs))
     is_free = not problem.min_size and problem.max_size == problem.n_terms

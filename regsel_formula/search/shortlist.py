@@ -1,12 +1,9 @@
 """The best models seen so far."""
 
-import sys
-
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.scorer import Subsets
-from regsel_formula.search.budget import Budget
 from regsel_formula.search.problem import Problem
 
 
@@ -70,21 +67,6 @@ class Shortlist:
             order = np.argsort(rank, kind="stable")
             places[order] = places - np.searchsorted(rank[order], rank[order])
         return places
-
-
-class Window(Shortlist):
-    """All the models whose deviance brings them within a fixed loss, in no order, and with any redundant terms."""
-
-    def __init__(self, problem: Problem, cutoff: float, budget: Budget) -> None:
-        super().__init__(problem, sys.maxsize, by_rank=False)
-        self.cutoff[:], self.budget, self._found = cutoff, budget, [self.models]
-
-    def offer(self, models: Subsets) -> None:
-        self._found.append(models[self.problem.losses(models)[1] <= self.cutoff[0]])
-        self.budget.spend(1e3 * len(self._found[-1]))
-
-    def leaders(self) -> Subsets:
-        return Subsets.join(self._found)
 
 
 def has_redundant_term(problem: Problem, models: Subsets) -> Bools:

@@ -175,7 +175,7 @@ def test_past_the_counted_work_the_bound_serves_alone(monkeypatch):
     result = rs.fit(SEARCHES[6], data)
     own, full = smf.ols(result.formula, data).fit(), smf.ols(f"{MAIN} + g", data).fit()
     t = own.tvalues["x1"] * np.sqrt(own.scale / full.scale)
-    assert result.selective().attrs["method"] == "simultaneous" and "too long" in " ".join(
+    assert result.selective().attrs["method"] == "simultaneous" and "often enough" in " ".join(
         str(result).split()
     )
     assert result.selective().p_value["x1"] == pytest.approx(stats.f.sf(t**2 / 8, 8, full.df_resid))
@@ -240,3 +240,29 @@ def test_of_terms_chosen_from_pure_noise_few_are_significant(search):
         ordinary += list(result.coef_table.p_value[1:] < 0.05)
         allowed += list(result.selective().p_value[1:] < 0.05)
     assert np.mean(ordinary) > 0.2 and 0 < np.mean(allowed) < 0.08
+
+
+@pytest.mark.parametrize("search", ["AIC, method=forward", "F, method=stepwise", "AIC"])
+def test_neither_one_vast_effect_nor_extreme_units_change_the_other_p_values(search):
+    data, formula = rows(9), f"{MAIN} | select({search})"
+    usual = rs.fit(formula, data.assign(y=data.y + 1e3 * data.x6)).selective().p_value.drop("x6")
+    for size, unit in (1e9, 1), (1e3, 1e-100), (1e3, 1e90):
+        found = (
+            rs.fit(formula, data.assign(y=unit * (data.y + size * data.x6))).selective().p_value.drop("x6")
+        )
+        assert found.tolist() == pytest.approx(usual.tolist(), rel=0.01)
+
+
+def test_few_rows_in_enough_clusters_get_numbers_and_an_exact_full_model_none():
+    data = rows(3, n=14).assign(id=np.arange(14) % 11)
+    assert rs.fit(f"{MAIN} + g | robust(cluster=id) | select(BIC)", data).selective().notna().all(axis=None)
+    exact = rs.fit(f"{MAIN} | select(AIC, max_size=2)", data.assign(y=data.x1 + data.x2 + 0.3 * data.x3))
+    assert exact.selective().attrs["method"] == "none" and "fits exactly" in " ".join(str(exact).split())
+
+
+def test_a_wide_factor_is_not_enumerated_again_for_each_of_its_coefficients(monkeypatch):
+    data = rows(1, n=1500, p=8).drop(columns=["w", "twin"]).assign(g=lambda d: (d.index % 70).astype(str))
+    result = rs.fit("y ~ . | select(AIC, keep=g)", data)
+    monkeypatch.setattr("regsel_formula.search.exact._ONCE_LOADED", 1)
+    monkeypatch.setattr("regsel_formula.search.exact.enumerate_models", None)
+    assert result.selective().attrs["method"] == "conditional"

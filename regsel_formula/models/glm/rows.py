@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -47,6 +47,10 @@ class Block:
         if self.offset is not None:
             eta += self.offset
         return eta
+
+    def of_fold(self, fold: int) -> "Block":
+        rows, parts = self.folds == fold, (getattr(self, field.name) for field in fields(self))
+        return Block(*(part[..., rows] if np.ndim(part) else part for part in parts))
 
     def training_weights(self, held_out: Ints | None) -> Floats | None:
         """For models that each leave out one fold, or for models of all the rows."""

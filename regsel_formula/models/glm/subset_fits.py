@@ -110,6 +110,13 @@ class SubsetFits(Scorer):
 
     def cross_validate(self, members: Bools, near: Floats | None = None) -> Floats:
         """(2, models): the held-out deviance; and the rank that training parts lack, which makes that infinite."""
+        errors, lacking = self._errors_by_fold(members, near)
+        return np.array([errors.sum(axis=0), lacking])
+
+    def cv_standard_errors(self, members: Bools) -> Floats:
+        return self.subspaces.candidates.standard_errors(self._errors_by_fold(members, None)[0])
+
+    def _errors_by_fold(self, members: Bools, near: Floats | None) -> tuple[Floats, Ints]:
         subspaces, whole = self.subspaces, self.subspaces.spans(members)
         n_folds, count = len(subspaces.candidates.folds), len(members)
         spans = Spans.join([subspaces.spans(members, fold) for fold in range(n_folds)])
@@ -122,7 +129,7 @@ class SubsetFits(Scorer):
         for rows in (wanted[start : start + size] for start in range(0, len(wanted), size)):
             fits = subspaces.fit(spans[rows], coef[rows % count], self.context.null_deviance, rows // count)
             errors[rows[fits.converged]] = self._held_out(fits.models[fits.converged])
-        return np.array([errors.reshape(n_folds, count).sum(axis=0), lacking])
+        return errors.reshape(n_folds, count), lacking
 
     def _held_out(self, models: Models) -> Floats:
         """A separated fit is still on the move, and held-out rows that move with it are taken to their limits."""
@@ -131,7 +138,7 @@ class SubsetFits(Scorer):
             (is_extreme,) = rows.sum(partial(_count_extreme, family, models))
             if len(suspects := np.flatnonzero(is_extreme)):
                 drift[suspects] = expand(rows, models[suspects]).step
-        return np.asarray(rows.sum(partial(_held_out_deviance, family, models, drift))[0])
+        return np.asarray(rows.sum(partial(held_out_deviance, family, models, drift))[0])
 
 
 def _count_extreme(family: Family, models: Models, block: Block) -> Sums:
@@ -139,10 +146,10 @@ def _count_extreme(family: Family, models: Models, block: Block) -> Sums:
     return ((family.variance(mean) < 1e-5).sum(axis=1),)
 
 
-def _held_out_deviance(family: Family, models: Models, drift: Floats, block: Block) -> Sums:
+def held_out_deviance(family: Family, models: Models, drift: Floats | None, block: Block) -> Sums:
     assert models.held_out is not None
     eta = block.linear(models.coef)
-    if drift.any():
+    if drift is not None and drift.any():
         moves = drift @ block.x
         eta = np.where(np.abs(moves) > 1e-3, np.copysign(np.inf, moves), eta)
     deviances = family.deviances(block.y, eta, models.theta[:, None])

@@ -47,6 +47,13 @@ class CandidateColumns:
         always_and_never = np.broadcast_to([True, False], (len(members), 2))
         return np.take(np.hstack([members, always_and_never]), owner, axis=1)
 
+    def standard_errors(self, by_fold: Floats) -> Floats:
+        """Of some sums of held-out errors, from (folds, sums) their parts."""
+        weights = np.array([held_out.r[0, 0] ** 2 for _, held_out in self.folds])
+        with np.errstate(invalid="ignore"):
+            gaps = by_fold * (weights.sum() / weights[:, None]) - by_fold.sum(axis=0)
+            return np.asarray(np.sqrt(np.average(gaps**2, axis=0, weights=weights) / (len(weights) - 1)))
+
     def moved(self, change: Floats, alone: bool = False) -> "CandidateColumns":
         """With this added to the response, or `alone` in its place.
 
@@ -76,7 +83,7 @@ class CandidateColumns:
         own = direction[first:]
         # The rows shrink along the direction, to sqrt(cost / total) of their length.
         total = cost + own @ own
-        r[first:, 1:] -= np.outer(own / (total + np.sqrt(cost * total)), own @ r[first:, 1:])
+        r[first:, 1:] -= np.outer(own / total / (1 + np.sqrt(cost / total)), own @ r[first:, 1:])
         return CandidateColumns(replace(self.rfactor, r=r), self.term_columns, self.intercept)
 
     def standardize(self, rows: Floats) -> Floats:
@@ -89,6 +96,13 @@ class CandidateColumns:
         standard += rows
         standard /= scale
         return standard
+
+    def unstandardize(self, coef: Floats) -> Floats:
+        """From coefficients of the standardized columns, along the last axis, to those of the columns as they were."""
+        shift, scale = self._shift_and_scale
+        raw = coef / scale[:-1]
+        raw[..., 0] -= raw @ shift[:-1]
+        return raw
 
     @cached_property
     def _shift_and_scale(self) -> tuple[Floats, Floats]:

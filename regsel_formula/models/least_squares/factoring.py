@@ -30,6 +30,13 @@ class FactoredModels:
     def rank(self) -> int:
         return int(self.columns.shape[1]) - 1
 
+    def coef(self) -> Floats:
+        """(models, columns), without the response's."""
+        coef = np.zeros((len(self.r), self.n_columns - 1))
+        for own, columns, r in zip(coef, self.columns, self.r, strict=True) if self.rank else ():
+            own[columns[:-1]] = lapack.dtrtrs(r[:-1, :-1], r[:-1, -1])[0]
+        return coef
+
     def row_maps(self) -> RowMaps:
         r = self.r.copy()
         r[:, -1, -1] = 1  # so that the inverse's last column gives the residual in its own units

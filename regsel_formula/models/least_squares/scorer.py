@@ -91,6 +91,11 @@ class LeastSquaresScorer(Scorer):
             return np.asarray(press(candidates, stacks, np.zeros((candidates.matrix.shape[1], 0)))[0])
         return np.asarray(cross_validate(self._errors_by_fold(members), subsets.rank)[0])
 
+    def cv_standard_errors(self, members: Bools) -> Floats:
+        return self.candidates.standard_errors(
+            np.array([errors for errors, _ in self._errors_by_fold(members)])
+        )
+
     def _is_long(self, members: Bools, n_rows: int) -> bool:
         """Whether NumPy would take longer than importing numba does."""
         width = self.candidates.matrix.shape[1]

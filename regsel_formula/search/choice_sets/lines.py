@@ -82,8 +82,10 @@ class ErrorsAlong:
 
 def below(quadratics: Floats, levels: Floats | float) -> Floats:
     """(holes, 2): where these convex quadratics are below these levels. None is, at position 0."""
-    gap, slope, curvature = np.maximum(quadratics[0] - levels, 0), quadratics[1], quadratics[2]
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
+        gap, slope, curvature = (
+            np.array([np.maximum(quadratics[0] - levels, 0), *quadratics[1:]]) / quadratics[0]
+        )
         dips = slope**2 > 4 * gap * curvature
     gap, slope, curvature = gap[dips], slope[dips], curvature[dips]
     far = -(slope + np.copysign(np.sqrt(slope**2 - 4 * gap * curvature), slope)) / 2

@@ -9,6 +9,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.ftest import log_p_of_moves
 from regsel_formula.models.scorer import Subsets
+from regsel_formula.search.budget import OverBudget
 from regsel_formula.search.choice_sets.lines import Lines
 from regsel_formula.search.choice_sets.surroundings import Surroundings
 from regsel_formula.search.problem import Problem
@@ -38,7 +39,11 @@ def probed_holes(problem: Problem, stepping: Stepping, chosen: Subsets, lines: L
     grid = np.sinh(np.arange(-count, count + 1) * _SPACING)
     grids = [np.union1d(grid, null + grid[::2]) for null in lines.nulls]
     line, position = np.repeat(np.arange(len(lines)), list(map(len, grids))), np.concatenate(grids)
-    is_same = chooses_same(line, position) | (position == 0)
+    is_same = chooses_same(line, position)
+    if not is_same[
+        position == 0
+    ].all():  # the real choice turned on a rounding, or on what cannot be predicted
+        raise OverBudget
     for _ in range(_ROUNDS):
         if not len(edges := np.flatnonzero((is_same[1:] != is_same[:-1]) & (line[1:] == line[:-1]))):
             break
@@ -106,8 +111,9 @@ class _Probes(SearchStack):
         return moves.deviance, self._errors[moves.search, moves.term], np.zeros(len(moves.term))
 
     def log_p_values(self, moves: Moves, adding: bool, deviances: Floats) -> Floats:
-        now, rank = self._here.deviance[moves.search], self._here.rank[moves.search]
-        return log_p_of_moves(now, deviances, moves.df, self._surroundings.problem.context.n - rank, adding)
+        context, here = self._surroundings.problem.context, self._here
+        now, rank = np.maximum(here.deviance[moves.search], context.floor), here.rank[moves.search]
+        return log_p_of_moves(now, deviances, moves.df, context.n - rank, adding)
 
     def go_to(self, models: Subsets) -> Bools | bool:
         self._surroundings.budget.spend(2e5 + 5 * models.members.size)

@@ -65,7 +65,10 @@ class Surroundings:
             if self.problem.criterion.predicts:
                 df, sse, errors = self._by_fits(new, members, terms)
             else:
-                df, sse = self._by_updates(new, members, moves, adding)
+                df, sse, now = self._by_updates(new, members, moves, adding)
+                # Where a move explains nearly all that was left, the subtraction has cancelled too many digits.
+                if adding and (is_rough := sse[0, 0] < 1e-5 * now).any():
+                    sse[:, :, is_rough] = self._by_fits(new, members, terms[is_rough])[1]
                 errors = sse
             table = np.array([terms, list(map(len, moves)), df])
             kinds = df * self.problem.n_terms + table[1]
@@ -86,7 +89,8 @@ class Surroundings:
 
     def _by_updates(
         self, lines: list[int], members: Bools, moves: Sequence[Sequence[int]], adding: bool
-    ) -> tuple[Ints, Floats]:
+    ) -> tuple[Ints, Floats, float]:
+        """Each move's df, and (lines, 3, moves) the SSE after it; and the SSE now, at position 0."""
         qr, of, responses = (
             self._factored(members.tobytes(), tuple(lines)),
             self._candidates.term_columns,
@@ -101,7 +105,7 @@ class Surroundings:
         np.add.at(changes, owner, _squares(effects).transpose(2, 0, 1))
         now = _squares(qr.work[qr.rank :, responses]).sum(axis=2)
         after = now - changes if adding else now + changes
-        return np.bincount(owner, minlength=len(moves)), after.transpose(1, 2, 0)
+        return np.bincount(owner, minlength=len(moves)), after.transpose(1, 2, 0), float(now[0, 0])
 
     def _factor(self, members: bytes, lines: tuple[int, ...]) -> UpdatableQR:
         """With these lines' directions just before the response."""
@@ -109,7 +113,7 @@ class Surroundings:
             self._candidates.matrix,
             self._candidates.columns(positions(np.frombuffer(members, bool))),
         )
-        self.budget.spend(6e4 + matrix.size * (5 + len(columns) / 12))
+        self.budget.spend(6e4 + matrix.size * (5 + min(matrix.size / 4e4, 8) + len(columns) / 12))
         return UpdatableQR(
             np.hstack([matrix[:, :-1], self._lines.directions[:, lines], matrix[:, -1:]]), columns
         )

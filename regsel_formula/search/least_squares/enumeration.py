@@ -13,6 +13,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.scorer import Subsets
+from regsel_formula.search.counting import count_models
 from regsel_formula.search.problem import Problem
 
 _BATCH_CELLS = 2**17
@@ -63,6 +64,14 @@ def enumerate_models(problem: Problem, candidates: CandidateColumns) -> Iterator
             batch = batch.take(_can_finish(problem, batch, term + 1, needs))
         if len(batch.rank):
             waiting.append((term + 1, batch))
+
+
+def enumeration_work(problem: Problem, candidates: CandidateColumns) -> float:
+    """In the units of a `Budget`. Each term is added to about twice as many partial models as the one before."""
+    count, _ = count_models(problem.needs, problem.keep, problem.min_size, problem.max_size)
+    widths = np.array(problem.scorer.widths[::-1], dtype=float)
+    cells = widths * (np.cumsum(widths) - widths / 2 + 2) * len(candidates.matrix)
+    return float(count * (300 + 3 * cells @ 0.5 ** np.arange(1, len(widths) + 1)))
 
 
 def _add(batch: _PartialModels, term: int, needs: Bools, width: int) -> _PartialModels:

@@ -1,0 +1,124 @@
+"""The lasso on a quadratic deviance: that of least squares, or an expansion of a generalized model's."""
+
+import contextlib
+
+import numpy as np
+from scipy import linalg
+
+from regsel_formula.errors import ModelError
+from regsel_formula.linalg.arrays import Floats, Ints, positions
+from regsel_formula.models.shrinkage.groups import GroupBases
+
+_MOST_ROUNDS, _MOST_FOR_NEWTON = 3000, 1500
+
+
+class PenalizedQuadratic:
+    """The unpenalized columns are always at their best, so only the groups' coordinates are searched.
+
+    Coordinate descent finds which groups are in. It crawls where they are collinear, and then gets Newton's help.
+    """
+
+    def __init__(self, root: Floats, bases: GroupBases, free: Ints) -> None:
+        """The Hessian of half the deviance, in the columns' coefficients, is root' root."""
+        self.bases, self._free = bases, free
+        lift, z = np.linalg.pinv(root[:, free], rcond=1e-9), bases.to_columns.T @ root.T
+        self._inverse, self._offsets = lift @ lift.T, z @ lift.T
+        self._z = np.ascontiguousarray(z - self._offsets @ root[:, free].T if len(free) else z)
+        self._curvatures = np.einsum("ij,ij->i", self._z, self._z)[bases.starts[:-1]]
+        for width in np.unique(bases.widths[bases.widths > 1]):
+            blocks = self._z[bases.starts[:-1][bases.widths == width, None] + np.arange(width)]
+            self._curvatures[bases.widths == width] = np.linalg.eigvalsh(blocks @ blocks.swapaxes(1, 2))[
+                :, -1
+            ]
+        # Nothing is left of a group that the kept terms span.
+        self.largest_curvature = float(self._curvatures.max(initial=0))
+        self._curvatures *= self._curvatures > 1e-14 * np.square(root).sum(axis=0).max()
+        self._to_coordinates = bases.to_columns.T
+        self._pulls, self._scratch = np.full(len(self._curvatures), np.inf), np.empty(len(self._z))
+
+    def _linear(self, score: Floats) -> Floats:
+        return np.asarray(self._to_coordinates @ score - self._offsets @ score[self._free])
+
+    def largest_pull(self, score: Floats) -> float:
+        """Where no group is in, the least lasso penalty that keeps it so."""
+        pulls = self.bases.lengths(self._linear(score)) / np.sqrt(self.bases.widths)
+        return float(pulls.max(initial=0, where=self._curvatures > 0))
+
+    def solve(
+        self, score: Floats, start: Floats, penalties: Floats, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """For each row of `penalties`: the best coordinates, and the change in the columns' coefficients.
+
+        `score` is minus the gradient of half the deviance, at the coefficients whose coordinates are `start`.
+        """
+        from regsel_formula.models.shrinkage.descent import descend  # imports numba
+
+        linear, fitted, coordinates = self._linear(score), np.zeros(self._z.shape[1]), start.copy()
+        path, done = np.empty((len(penalties), len(start))), np.zeros(1, np.intp)
+        given = (
+            self._z,
+            self.bases.starts,
+            self._curvatures,
+            linear,
+            fitted,
+            coordinates,
+            self._pulls,
+            self._scratch,
+        )
+        descend.prepare("the lasso", *given, penalties, float(tolerance), 0, path, done)
+        rounds = 0
+        while done[0] < len(penalties):
+            # So many sweeps take about as long as a step of Newton's.
+            before, size = int(done[0]), min(self._z.shape)
+            descend(
+                *given, penalties, float(tolerance), 20 + 20_000 // (size**2 + 100) + size // 4, path, done
+            )
+            if (rounds := 1 + rounds * (done[0] == before)) > _MOST_ROUNDS:
+                raise ModelError("The lasso did not converge. Give a larger penalty=, or a mix= below 1.")
+            if done[0] < len(penalties):
+                with contextlib.suppress(linalg.LinAlgError):
+                    self._newton(linear, fitted, coordinates, *penalties[done[0]])
+        moves = path - start
+        changes = (self.bases.to_columns @ moves.T).T
+        changes[:, self._free] += self._inverse @ score[self._free] - moves @ self._offsets
+        return path, changes
+
+    def _newton(
+        self, linear: Floats, fitted: Floats, coordinates: Floats, lasso: float, ridge: float
+    ) -> None:
+        """One step among the groups that are in, in place. A group that it would take through zero stops there."""
+        lengths = self.bases.lengths(coordinates)
+        own, widths = (
+            np.flatnonzero(np.repeat(lengths > 0, self.bases.widths)),
+            self.bases.widths[lengths > 0],
+        )
+        if not 0 < len(own) <= _MOST_FOR_NEWTON:
+            return
+        z, now, firsts, lengths = (
+            self._z[own],
+            coordinates[own],
+            np.cumsum(widths) - widths,
+            lengths[lengths > 0],
+        )
+        unit, prices = now / lengths.repeat(widths), lasso * np.sqrt(widths)
+        hessian, smooth = z @ z.T, linear[own] - z @ fitted - ridge * now
+        np.einsum("ii->i", hessian)[:] += ridge + 1e-12 * hessian.diagonal().max()
+        for group in positions(widths > 1):
+            block = slice(firsts[group], firsts[group] + widths[group])
+            bend = np.eye(widths[group]) - np.outer(unit[block], unit[block])
+            hessian[block, block] += prices[group] / lengths[group] * bend
+        factor = linalg.cho_factor(hessian, overwrite_a=True, check_finite=False)
+        step = linalg.cho_solve(factor, smooth - prices.repeat(widths) * unit, check_finite=False)
+        # For each group, the share of the step that takes it to zero. The best of a few shares is taken.
+        inward = -np.add.reduceat(unit * step, firsts)
+        reach = np.divide(lengths, inward, out=np.full(len(firsts), np.inf), where=(inward > 0) & (lasso > 0))
+        shares = np.minimum([1, 0.5, 0.2, 0.05, 0.01, *np.sort(reach)[:3]], 1)[:, None]
+        moves = np.where(shares < reach.repeat(widths), shares * step, -now)
+        after, shifts = np.sqrt(np.add.reduceat((now + moves) ** 2, firsts, axis=1)), moves @ z
+        growth = np.add.reduceat(moves * (2 * now + moves), firsts, axis=1) / (after + lengths)
+        costs = (
+            ((shifts**2).sum(axis=1) + ridge * (moves**2).sum(axis=1)) / 2 - moves @ smooth + growth @ prices
+        )
+        if costs[best := costs.argmin()] < 0:
+            coordinates[own] += moves[best]
+            fitted += shifts[best]
