@@ -124,7 +124,7 @@ def with_refit(
     columns = {
         "coefficient": estimate.layout.names,
         "training": estimate.coef_table["estimate"],
-        "training_se": estimate.coef_table["se"],
+        **({} if estimate.covariance.gives == "nothing" else {"training_se": estimate.coef_table["se"]}),
         "held_out": table["estimate"],
         "held_out_se": table["se"],
         "p_value": np.where(estimate.is_estimable, table["p_value"], np.nan),
@@ -135,8 +135,9 @@ def with_refit(
         why = f"they have no row with {lacking}" if lacking else "a cell is empty, or columns are aliased"
         warnings = [f"The held-out rows cannot estimate {counted(count, 'coefficient')}: {why}."]
     models = {"model": trained, "refit": conclude(Study(trained.source, fit))}
+    formula = trained.formula if estimate.covariance.gives == "tests" else "the same terms, without shrinkage"
     return [
         replace(errors[0], models=models),
         *errors[1:],
-        ResultTable("refit", f"Refit: {trained.formula}", columns, notes, warnings),
+        ResultTable("refit", f"Refit: {formula}", columns, notes, warnings),
     ]

@@ -27,7 +27,7 @@ _fraction = between(-1e-300, 1 + 1e-15, "a number from 0 to 1")
 
 def lasso_of(problem: Problem, mix: float = 1.0) -> Lasso:
     surface = surface_of(problem.scorer)
-    return Lasso(surface, Groups(surface.candidates, problem.needs, problem.keep), mix)
+    return Lasso(surface, Groups(surface.candidates, problem.needs, problem.keep, has_ridge=mix < 1), mix)
 
 
 def _read_relax(node: Node) -> tuple[float, ...]:

@@ -24,7 +24,7 @@ def optimum_table(effects: MarginalEffects, residuals: Residuals | None) -> Resu
         f"The point lies {_WHERE[found.inside]}."
         + " A saddle is neither the highest nor the lowest." * (found.kind == "saddle"),
         f"The fitted {effects.estimate.subject(effects.scale)} "
-        f"there is {fit:.5g}, with 95% limits {lower:.5g} and {upper:.5g}.",
+        f"there is {fit:.5g}" + f", with 95% limits {lower:.5g} and {upper:.5g}" * (lower <= upper) + ".",
         f"The eigenvalues are {listed([f'{value:.4g}' for value in found.eigenvalues], 12)}.",
         *(f"{c} is {effects.summary(c).shown(at)} there." for c, at in found.point.items() if c in dates),  # type: ignore[union-attr]
         *found.notes,

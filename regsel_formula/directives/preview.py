@@ -22,7 +22,7 @@ class Preview:
     """A formula's candidate terms, and the size of its search.
 
     Attributes:
-        models: How many are admissible under the first `select`, or its defaults; a bound unless `is_exact`.
+        models: How many are admissible under the first search, or select's defaults; a bound unless `is_exact`.
         rows, columns: Known only with data. The intercept counts as a column.
     """
 
@@ -58,7 +58,8 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             design.schema.n,
             len(layout.columns),
         )
-    select = next(iter(plan.named("select")), Directive(SELECT, plan.right_side))
+    searches = (own for own in plan.directives if own.name in ("select", "average", "lasso"))
+    select = next(searches, Directive(SELECT, plan.right_side))
     needed = needs(terms, factors, expansion.variables, select["hierarchy"] == "strong")
     kept = find_terms(select["keep"] or (), terms, expansion.variables, "a candidate term")
     count, is_exact = count_models(needed, *size_rules(select, needed, kept))

@@ -21,7 +21,7 @@ from regsel_formula.search.choice_sets.lines import Lines
 # About two seconds for one analysis, and for all the groups of `by` four times that.
 _MOST_WORK, _MOST_IN_FULL = 2e9, 4
 _LINES_AT_ONCE = 12
-_OTHERS = "The other p-values, and lower and upper, do not. For limits that do, use selective()."
+_OTHERS = "p_value, lower and upper ignore the search. For limits that allow for it, use selective()."
 _SPLIT = "validate(split=0.3) and read its refit"
 _TOO_DEAR = "this search cannot be repeated often enough"
 
@@ -74,13 +74,13 @@ def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Hol
             for column, own in zip(tested, holes, strict=True):
                 found[:, column] = conditional(t[column], own, bounds[column])
             how = (
-                "It is conditional on this model's being chosen, or by Scheffé's bound where that is tighter."
+                "it is conditional on this model's being chosen, or by Scheffé's bound where that is tighter"
             )
-            return table("conditional", f"p_search allows for the search. {_OTHERS} {how}")
+            return table("conditional", f"p_search allows for the search: {how}. {_OTHERS}")
     for column in tested:
         found[:, column] = simultaneous(t[column], bounds[column])
-    how = f"It is by Scheffé's bound alone, as {why}. That is cautious: for a sharper test, use {_SPLIT}."
-    return table("simultaneous", f"p_search allows for the search. {_OTHERS} {how}")
+    how = f"by Scheffé's bound alone, as {why}. That is cautious: for a sharper test, use {_SPLIT}."
+    return table("simultaneous", f"p_search allows for the search, {how} {_OTHERS}")
 
 
 def _lack(estimate: Estimate, context: CriterionContext) -> str | None:

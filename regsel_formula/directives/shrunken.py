@@ -73,11 +73,12 @@ def shrunken_fit(
             len(t) > 1 and layout.levels.keys() & dict(t.powers) for t in layout.terms
         ):
             null_space = candidates.rfactor.solve(columns).null_space  # a cell may be empty
+        scale = candidates.rfactor.scale(layout.intercept)[columns]
         kind: Literal["average", "lasso"] = "average" if uncertainty else "lasso"
         estimate = ShrunkenEstimate(
             encoder=encoder,
             family=replace(fitter.family, theta=float(found.theta[0])),
-            solution=GivenSolution.of(surface.raw(found.coef[0])[columns], root, null_space, deviance),
+            solution=GivenSolution.of(surface.raw(found.coef[0])[columns], root, null_space, scale, deviance),
             covariance=covariance,
             n=n,
             deviance=deviance,

@@ -144,7 +144,7 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class GivenSolution(Solution):
-    """Coefficients that solve no triangular system, as shrunken ones. The fields of that are empty.
+    """Coefficients that solve no triangular system, as shrunken ones. `r` and `effects` are empty.
 
     Attributes:
         root: Stands for `inverse`: times its transpose and the dispersion, it is their covariance.
@@ -155,15 +155,19 @@ class GivenSolution(Solution):
     idle: NullSpace
 
     @classmethod
-    def of(cls, values: Floats, root: Floats, idle: NullSpace, sse: float) -> "GivenSolution":
+    def of(cls, values: Floats, root: Floats, idle: NullSpace, scale: Floats, sse: float) -> "GivenSolution":
         count = len(values)
-        return cls(
-            np.zeros((0, count)), np.zeros(0), np.ones(count, bool), np.ones(count), sse, values, root, idle
-        )
+        return cls(np.zeros((0, count)), np.zeros(0), np.ones(count, bool), scale, sse, values, root, idle)
 
     def mapped(self, change: Callable[[Floats], Floats]) -> "GivenSolution":
         """For other columns. `change` takes any coefficients of these, along its first axis, to theirs."""
-        return self.of(change(self.values), change(self.root), NullSpace(*map(change, self.idle)), self.sse)
+        return self.of(
+            change(self.values),
+            change(self.root),
+            NullSpace(*map(change, self.idle)),
+            change(self.scale),
+            self.sse,
+        )
 
     @cached_property
     def coef(self) -> Floats:

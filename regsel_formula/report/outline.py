@@ -88,7 +88,7 @@ def outline(analysis: Analysis) -> Iterator[Section]:
         _of_model(estimate, table),
         len(estimate.with_zeros.layout.terms) - len(analysis.terms),
     )
-    zeros = [f"The coefficients of {counted(left_out, 'other term')} are 0."] * (left_out > 0)
+    zeros = [f"Left out, with coefficients of 0: {counted(left_out, 'other term')}."] * (left_out > 0)
     yield Section(
         "model",
         _title(analysis),

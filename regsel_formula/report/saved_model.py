@@ -98,7 +98,11 @@ def _as_shrunken(estimate: Estimate, saved: dict[str, Any]) -> ShrunkenEstimate:
     root = np.array(saved["root"], dtype=float) if len(coef) else np.zeros((0, 0))
     own: dict[str, Any] = {
         "solution": GivenSolution.of(
-            coef, root, _null_space(saved) if len(coef) else NullSpace.empty(0), estimate.deviance
+            coef,
+            root,
+            _null_space(saved) if len(coef) else NullSpace.empty(0),
+            estimate.solution.scale,
+            estimate.deviance,
         ),
         "covariance": replace(
             estimate.covariance, gives="errors" if saved["kind"] == "average" else "nothing"

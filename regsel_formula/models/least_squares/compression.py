@@ -9,11 +9,13 @@ import numpy as np
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.model_frame import ModelFrame
+from regsel_formula.design.partition import Partition, all_but_each
 from regsel_formula.errors import DataError
 from regsel_formula.linalg.absorbed import AbsorbedRFactor
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.linalg.rfactor import RFactor, compress
 from regsel_formula.models.least_squares.candidates import SumOverRows
+from regsel_formula.parallel import ahead
 
 # Their squares must fit in a float.
 _SMALLEST, _LARGEST = 1e-140, 1e140
@@ -47,6 +49,35 @@ def compress_batch(encoder: Encoder, batch: Batch) -> Any:
     return reduce(
         merge, (AbsorbedRFactor.of(large.columns, block, w, codes[rows]) for rows, block, w in weighted)
     )
+
+
+def compress_folds(
+    encoder: Encoder, frame: ModelFrame, folds: Partition, n_rows: int
+) -> tuple[tuple[RFactor, RFactor], ...]:
+    """Of each fold's training rows, and of its own."""
+    if n_rows > encoder.layout.width:
+        own = list(
+            folds.reduce(frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds").values()
+        )
+        return tuple((a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True))
+
+    # So few rows take no more room than their R factor, and to encode them again for each fold is the main cost.
+    def encoded(batch: Batch) -> list[tuple[Any, ...]]:
+        (values, y, offset, weights, _), parts = encoder.observations(batch), folds.assign(batch)
+        weights = np.ones(len(y)) if weights is None else weights
+        return [
+            (block.copy(), weights[rows], parts[rows]) for rows, block in encoder.blocks(values, y - offset)
+        ]
+
+    rows, weights, parts = map(
+        np.concatenate, zip(*frame.reduce(encoded, list.__add__, "folds"), strict=True)
+    )
+
+    def both(part: int) -> tuple[RFactor, RFactor]:
+        training, held_out = (compress([(rows[own], weights[own])]) for own in (parts != part, parts == part))
+        return training, held_out
+
+    return tuple(pair for _, pair in ahead(both, np.unique(parts).tolist()))
 
 
 def merge(a: Any, b: Any) -> Any:

@@ -25,6 +25,7 @@ from regsel_formula.models.fitter import Fitter
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.compression import (
     compress_batch,
+    compress_folds,
     compress_frame,
     merge,
     sum_over_rows,
@@ -109,17 +110,9 @@ class LeastSquaresFitter(Fitter):
     ) -> tuple[Encoder, CandidateColumns]:
         """The columns of a search among these terms, without their rows."""
         encoder, rfactor = self.only(terms, keep_working_centers=hierarchical)
-        layout, by_fold = encoder.layout, []
-        if folds:
-            own = list(
-                folds.reduce(
-                    self.design.frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds"
-                ).values()
-            )
-            by_fold = [
-                (a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True)
-            ]
-        return encoder, CandidateColumns(rfactor, layout.term_columns, layout.intercept, folds=tuple(by_fold))
+        layout, frame = encoder.layout, self.design.frame
+        by_fold = compress_folds(encoder, frame, folds, rfactor.n_rows) if folds else ()
+        return encoder, CandidateColumns(rfactor, layout.term_columns, layout.intercept, folds=by_fold)
 
     def scorer(
         self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None

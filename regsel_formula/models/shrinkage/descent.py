@@ -22,6 +22,7 @@ def descend(
     coordinates: Floats,
     pulls: Floats,
     scratch: Floats,
+    order: Ints,
     penalties: Floats,
     tolerance: float,
     most_sweeps: int,
@@ -36,20 +37,28 @@ def descend(
     Arguments:
         curvatures: For each group, the largest of its own block of z z'.
         pulls: For each group, the lasso penalty below which it would be in, as of its last visit.
+        scratch, order: Room for a number for each coordinate, and for each group.
         penalties: (penalties, 2): that of the lasso, and that of the ridge.
         tolerance: A sweep is quiet if no group's step gains more than this.
     """
-    n_rows, scope, sweeps = z.shape[1], _NEAR, 0
+    n_rows, scope, sweeps, count, draw = z.shape[1], _NEAR, 0, 0, 1
     while done[0] < len(penalties) and sweeps < most_sweeps:
-        lasso, ridge, largest = penalties[done[0], 0], penalties[done[0], 1], 0.0
-        for group in range(len(curvatures)):
-            first, last, curvature = starts[group], starts[group + 1], curvatures[group]
-            is_in = False
-            for j in range(first, last):
-                is_in |= coordinates[j] != 0
-            if not (is_in or scope == _ALL or (scope == _NEAR and pulls[group] >= _NEARLY * lasso)):
-                continue
-            squares = 0.0
+        step = done[0]
+        lasso, ridge, largest = penalties[step, 0], penalties[step, 1], 0.0
+        if scope != _ACTIVE:
+            count = 0
+            for group in range(len(curvatures)):
+                if scope == _ALL or pulls[group] >= _NEARLY * lasso or coordinates[starts[group]]:
+                    order[count], count = group, count + 1
+        # In a fixed order, columns that share a factor would each undo the step of the one before.
+        for place in range(1, count if scope != _ALL else 0):
+            draw = draw * 48271 % 2147483647
+            other = draw * (place + 1) >> 31
+            order[place], order[other] = order[other], order[place]
+        visits, count = count, 0
+        for place in range(visits):
+            group = order[place]
+            first, last, curvature, squares = starts[group], starts[group + 1], curvatures[group], 0.0
             for j in range(first, last):
                 product = 0.0
                 for i in range(n_rows):
@@ -57,11 +66,9 @@ def descend(
                 scratch[j] = curvature * coordinates[j] + linear[j] - product
                 squares += scratch[j] ** 2
             pulls[group] = pull = np.sqrt(squares / (last - first))
-            # Rounding alone must not bring a group in.
-            share = (
-                (1 - lasso / pull) / (curvature + ridge) if pull > lasso * (1 + 1e-9) and curvature else 0.0
-            )
-            gain = 0.0
+            share, gain = 0.0, 0.0
+            if pull > lasso * (1 + 1e-9) and curvature:  # rounding alone must not bring a group in
+                share, order[count], count = (1 - lasso / pull) / (curvature + ridge), group, count + 1
             for j in range(first, last):
                 change = share * scratch[j] - coordinates[j]
                 if change:
@@ -74,6 +81,15 @@ def descend(
         elif scope < _ALL:
             scope += 1
         else:
+            # The lasso's path is nearly straight, so the next solution is sought on the line through the last two.
+            ratio = 0.0
+            if 0 < step < len(penalties) - 1 and penalties[step - 1, 0] > lasso:
+                ratio = (lasso - penalties[step + 1, 0]) / (penalties[step - 1, 0] - lasso)
             for j in range(len(coordinates)):
-                path[done[0], j] = coordinates[j]
-            done[0], scope, sweeps = done[0] + 1, _NEAR, 0
+                path[step, j] = now = coordinates[j]
+                if ratio and now:
+                    change = ratio * (now - path[step - 1, j])
+                    coordinates[j] += change
+                    for i in range(n_rows):
+                        fitted[i] += change * z[j, i]
+            done[0], scope, sweeps = step + 1, _NEAR, 0

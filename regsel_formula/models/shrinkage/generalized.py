@@ -17,8 +17,8 @@ from regsel_formula.models.shrinkage.proximal import ProximalNewton
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
 from regsel_formula.progress import progress
 
-# As shares of the null deviance: what a step may still gain along a path, and in a final fit.
-_TOLERANCE, _FINAL_TOLERANCE = 1e-8, 1e-20
+# Along a path, and in a final fit: the share of the null deviance that a step may gain, and of theta that it moves.
+_TOLERANCES, _FINAL_TOLERANCES = (3e-7, 0.01), (1e-20, 1e-7)
 
 
 class GlmSurface(Surface):
@@ -98,7 +98,7 @@ class GlmSurface(Surface):
 
     def largest_penalty(self, groups: Groups) -> float:
         solver = self._solver(groups, [None])
-        pull = solver.largest_pull()
+        pull = float(solver.pulls(0).max(initial=0))
         return pull / self.weight(None) ** 0.5 if pull**2 * self.weight(None) > 1e-18 * solver.scale else 0.0
 
     def lasso(
@@ -109,7 +109,7 @@ class GlmSurface(Surface):
         with progress("lasso", len(penalties), "penalties") as bar:
             for number, own in enumerate(pairs):
                 is_last = is_final and number == len(pairs) - 1
-                solver.solve(own, _FINAL_TOLERANCE if is_last else _TOLERANCE, settles_theta=is_last)
+                solver.solve(own, *(_FINAL_TOLERANCES if is_last else _TOLERANCES))
                 found.append(
                     (solver.models.coef.copy(), solver.models.theta.copy(), list(solver.coordinates))
                 )

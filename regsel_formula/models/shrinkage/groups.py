@@ -7,6 +7,7 @@ on no unit, center or reference level. For one column it is the absolute standar
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from regsel_formula.linalg.arrays import (
     concatenate,
     echelon,
     invert_upper,
+    lengths,
     upper_factor,
 )
 from regsel_formula.models.least_squares.candidates import CandidateColumns
@@ -38,15 +40,38 @@ class GroupBases:
     starts: Ints
     terms: Ints
 
-    @property
+    @cached_property
     def widths(self) -> Ints:
         return np.diff(self.starts)
 
+    @cached_property
+    def weights(self) -> Floats:
+        return np.sqrt(self.widths)
+
+    @cached_property
+    def from_columns(self) -> sparse.csr_array:
+        """Takes a gradient in the columns to one in the coordinates."""
+        return self.to_columns.T
+
     def lengths(self, coordinates: Floats) -> Floats:
         """Of each group's, along the last axis."""
-        if not len(self.terms):
-            return coordinates
+        if len(self.terms) == coordinates.shape[-1]:
+            return np.abs(coordinates)
         return np.asarray(np.sqrt(np.add.reduceat(coordinates**2, self.starts[:-1], axis=-1)))
+
+    def only(self, groups: Bools, free: Ints) -> tuple["GroupBases", Ints, Ints]:
+        """Those of some groups, in only their own and the free columns; and which coordinates and columns these are."""
+        coordinates = np.flatnonzero(groups.repeat(self.widths))
+        own = self.to_columns[:, coordinates]
+        columns = np.union1d(own.indices, free)
+        narrow = sparse.csc_array(
+            (own.data, columns.searchsorted(own.indices), own.indptr), (len(columns), own.shape[1])
+        )
+        return (
+            GroupBases(narrow, np.append(0, np.cumsum(self.widths[groups])), self.terms[groups]),
+            coordinates,
+            columns,
+        )
 
 
 class Groups:
@@ -58,8 +83,14 @@ class Groups:
     """
 
     def __init__(
-        self, candidates: CandidateColumns, needs: Sequence[frozenset[int]], keep: frozenset[int]
+        self,
+        candidates: CandidateColumns,
+        needs: Sequence[frozenset[int]],
+        keep: frozenset[int],
+        has_ridge: bool,
     ) -> None:
+        """A ridge shares an effect equally among twin columns. Without one any shares would do, so the first gets all."""
+        self._has_ridge = has_ridge
         self.free, self._needs = candidates.columns(keep), needs
         self.kept = np.isin(np.arange(len(needs)), list(keep))[None]
         self._first, of = int(candidates.intercept), candidates.term_columns
@@ -82,6 +113,9 @@ class Groups:
         by_column, stacks = matrix[self._first :].T, []
         for n_kept, terms, columns in self._alike:
             stack, width = by_column[columns].swapaxes(1, 2), columns.shape[1]
+            if width == 1 and not self._has_ridge:
+                firsts = _first_of_twins(stack[:, :, 0])
+                stack, terms, columns = stack[firsts], terms[firsts], columns[firsts]
             is_sound: Any = np.zeros(len(terms), dtype=bool)
             if stack.shape[1] >= width:
                 r = (
@@ -126,6 +160,14 @@ class Groups:
             if self._needs[term]:
                 members[:, list(self._needs[term])] |= members[:, term, None]
         return members
+
+
+def _first_of_twins(columns: Floats) -> Ints | slice:
+    """Of these rows, those that are no multiple of an earlier one. Two random directions tell them apart."""
+    shadows = np.abs(columns @ np.random.default_rng(0).normal(size=(columns.shape[1], 2)))
+    keys = np.round(shadows / np.maximum(lengths(columns.T), RANK_TOLERANCE)[:, None], 8) @ [1, 1j]
+    firsts = np.unique(keys, return_index=True)[1]
+    return np.sort(firsts) if len(firsts) < len(keys) else slice(None)
 
 
 def _joined(stacks: list[tuple[Ints, Ints, Floats]], n_columns: int) -> GroupBases:

@@ -16,8 +16,9 @@ from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surfa
 from regsel_formula.parallel import ahead
 
 # As shares of the total sum of squares: what a sweep may still gain along a path, and in a final fit.
-_TOLERANCE, _FINAL_TOLERANCE = 1e-9, 1e-24
-_THREADED_CELLS = 4000
+_TOLERANCE, _FINAL_TOLERANCE = 1e-8, 1e-24
+# An R factor of fewer cells is not worth threads, and can afford a tighter tolerance.
+_SMALL, _SMALL_TOLERANCE = 4000, 1e-12
 
 
 class LeastSquaresSurface(Surface):
@@ -59,19 +60,19 @@ class LeastSquaresSurface(Surface):
     def lasso(
         self, groups: Groups, penalties: Floats, mix: float, parts: Sequence[int | None], is_final: bool
     ) -> list[Coefficients]:
+        is_small = self.candidates.matrix.size < _SMALL
+        tolerance = _FINAL_TOLERANCE if is_final else _SMALL_TOLERANCE if is_small else _TOLERANCE
+
         def of_part(part: int | None) -> Coefficients:
             quadratic, score, total = (
                 self._of_all_rows(groups) if part is None else self._quadratic(groups, part)
             )
             pairs = penalty_pairs(penalties, mix, self.weight(part), (total / self.weight(part)) ** 0.5)
-            start, tolerance = (
-                np.zeros(quadratic.bases.starts[-1]),
-                _FINAL_TOLERANCE if is_final else _TOLERANCE,
-            )
+            start = np.zeros(quadratic.bases.starts[-1])
             coordinates, coef = quadratic.solve(score, start, pairs, tolerance * total)
             return _coefficients(groups.members(quadratic.bases, coordinates), coef)
 
-        if self.candidates.matrix.size < _THREADED_CELLS:
+        if is_small:
             return list(map(of_part, parts))
         return [fits for _, fits in ahead(of_part, parts)]
 

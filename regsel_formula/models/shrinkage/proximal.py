@@ -7,11 +7,12 @@ exact; the Hessian, which costs far more, is kept for as long as the steps conve
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from regsel_formula.errors import ModelError
-from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.family import Family
 from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.newton import Starts
@@ -22,7 +23,29 @@ from regsel_formula.models.shrinkage.quadratic import PenalizedQuadratic
 
 _MOST_STEPS, _MOST_TURNS = 500, 200
 # A Hessian is made again once a step promises more than this share of what the one before did.
-_SLOW = 0.05
+_SLOW = 0.1
+# An expansion has all the groups if they have at most so many coordinates, and otherwise those this near to entering.
+_FEW, _NEARLY = 150, 0.7
+# The tolerance of the descent within a step, as a share of that of the steps.
+_INNER = 0.01
+
+
+class _Expansion(NamedTuple):
+    """One part's quadratic, which has only some of the groups, and so of the coordinates and the columns."""
+
+    quadratic: PenalizedQuadratic
+    groups: Bools
+    coordinates: Ints
+    columns: Ints
+
+
+class _Step(NamedTuple):
+    """A step to be tried: where it leads, its penalty there, and what the expansion says that it gains."""
+
+    coordinates: Floats
+    coef: Floats
+    cost: float
+    promise: float
 
 
 class ProximalNewton:
@@ -37,110 +60,149 @@ class ProximalNewton:
     def __init__(self, rows: Rows, start: Models, bases: Sequence[GroupBases], free: Ints) -> None:
         self._rows, self.models, self.bases, self._free = rows, start, bases, free
         self.coordinates = [np.zeros(own.starts[-1]) for own in bases]
-        self._quadratics: dict[int, PenalizedQuadratic] = {}
+        self._expansions: dict[int, _Expansion] = {}
+        self._before: list[tuple[float, Floats, list[Floats]]] = []
         self._evaluate()
-        self._refresh(list(range(len(bases))))
         self.scale = float(self._deviance.max()) + 1e-8 * rows.weight * rows.unit
 
-    def largest_pull(self) -> float:
-        return self._quadratics[0].largest_pull(self._score[0])
+    def pulls(self, part: int) -> Floats:
+        """For each group that is out, the lasso penalty below which it would come in."""
+        bases = self.bases[part]
+        return bases.lengths(bases.from_columns @ self._score[part]) / bases.weights
 
-    def solve(self, penalties: Floats, tolerance: float, settles_theta: bool) -> None:
-        """`penalties` has a pair for each part. Along a path, theta takes one turn for each penalty."""
+    def solve(self, penalties: Floats, tolerance: float, theta_tolerance: float) -> None:
+        """`penalties` has a pair for each part. The coefficients and any theta are fitted by turns."""
+        self._predict(level := float(penalties[0].sum()))
         for _ in range(_MOST_TURNS):
             self._converge(penalties, tolerance * self.scale)
             if not self._rows.family.has_theta:
-                return
+                break
             before = self.models.theta
             theta = fit_with_theta(self._rows, self.models, Starts(self.models.coef, np.inf)).models.theta
             self.models = replace(self.models, theta=theta)
+            if np.allclose(theta, before, rtol=theta_tolerance, atol=0):
+                break
             self._evaluate()
-            if not settles_theta or np.allclose(theta, before, rtol=1e-7, atol=0):
-                return
+        self._before = [*self._before[-1:], (level, self.models.coef.copy(), list(self.coordinates))]
 
-    def _evaluate(self) -> None:
+    def _predict(self, level: float) -> None:
+        """Go on along the line through the last two solutions, unless the deviance is not finite there."""
+        if len(self._before) == 2:
+            (older, coef, coordinates), (last, last_coef, last_coordinates) = self._before
+            ratio = (last - level) / (older - last)
+            self.models.coef[:] += ratio * (self.models.coef - coef)
+            self.coordinates = [
+                a + ratio * (a - b) for a, b in zip(self.coordinates, coordinates, strict=True)
+            ]
+            if self._evaluate():
+                return
+            self.models.coef[:], self.coordinates = last_coef, list(last_coordinates)
+        self._evaluate()
+
+    def _evaluate(self) -> bool:
         at = expand(self._rows, self.models)
         self._deviance, self._score = at.deviance, at.score
+        return bool(np.isfinite(at.deviance).all())
 
-    def _refresh(self, parts: list[int]) -> None:
-        is_wide = self._rows.n <= self.models.coef.shape[1]
-        (found,) = self._rows.sum(partial(_curvatures, self._rows.family, self.models[parts], is_wide))
-        for place, part in enumerate(parts):
-            root = np.hstack([rows[place] for rows in found]).T if is_wide else _root(found[place])
-            self._quadratics[part] = PenalizedQuadratic(root, self.bases[part], self._free)
+    def _expand(self, parts: list[int], penalties: Floats) -> None:
+        found = []
+        for part in parts:
+            bases = self.bases[part]
+            groups = (bases.lengths(self.coordinates[part]) > 0) | (
+                self.pulls(part) >= _NEARLY * penalties[part, 0]
+            )
+            found.append((groups := groups | (bases.starts[-1] <= _FEW), *bases.only(groups, self._free)))
+        wanted = [columns for *_, columns in found]
+        sums = self._rows.sum(
+            partial(_curvatures, self._rows.family, self.models[parts], wanted, self._rows.n)
+        )
+        for part, (groups, bases, coordinates, columns), own in zip(parts, found, sums, strict=True):
+            root = np.hstack(own).T if isinstance(own, list) else _root(own)
+            quadratic = PenalizedQuadratic(root, bases, np.searchsorted(columns, self._free))
+            self._expansions[part] = _Expansion(quadratic, groups, coordinates, columns)
 
-    def _penalty(self, part: int, coordinates: Floats, penalties: Floats) -> float:
+    def _cost(self, part: int, coordinates: Floats, penalties: Floats) -> float:
         (lasso, ridge), bases = penalties[part], self.bases[part]
         return float(
-            lasso * bases.lengths(coordinates) @ np.sqrt(bases.widths) + ridge / 2 * coordinates @ coordinates
+            lasso * bases.lengths(coordinates) @ bases.weights + ridge / 2 * coordinates @ coordinates
+        )
+
+    def _lacks_group(self, part: int, lasso: float) -> bool:
+        if not (expansion := self._expansions.get(part)):
+            return True
+        if len(expansion.coordinates) == len(self.coordinates[part]):
+            return False
+        is_wanted = (self.pulls(part) > lasso) | (self.bases[part].lengths(self.coordinates[part]) > 0)
+        return bool((is_wanted > expansion.groups).any())
+
+    def _step(self, part: int, penalties: Floats, cost: float, share: float, tolerance: float) -> _Step:
+        """This share of the way to the best of the part's expansion."""
+        quadratic, _, own, columns = self._expansions[part]
+        score, coordinates, coef = (
+            self._score[part, columns],
+            self.coordinates[part].copy(),
+            self.models.coef[part].copy(),
+        )
+        (best,), (change,) = quadratic.solve(score, now := coordinates[own], penalties[part, None], tolerance)
+        coordinates[own] = best if share == 1 else now + share * (best - now)
+        coef[columns] += share * change
+        after = self._cost(part, coordinates, penalties)
+        # The last digits of a promise are lost in the penalty's, but not those of the step's length.
+        length = float((best - now) @ (best - now)) * quadratic.largest_curvature
+        return _Step(
+            coordinates,
+            coef,
+            after,
+            max(share * score @ change + cost - after - 1e-14 * after, 1e-4 * length),
         )
 
     def _converge(self, penalties: Floats, tolerance: float) -> None:
-        count = len(self.bases)
-        costs = np.array([self._penalty(part, own, penalties) for part, own in enumerate(self.coordinates)])
-        going, promised, shares = list(range(count)), np.full(count, np.inf), np.ones(count)
+        count, rounding = len(self.bases), 1e-13 * self.scale
+        costs = [self._cost(part, own, penalties) for part, own in enumerate(self.coordinates)]
+        going, promised, shares = list(range(count)), [np.inf] * count, [1.0] * count
+        stale: set[int] = set()
         for _ in range(_MOST_STEPS):
-            trials, stale = {}, []
+            if renewed := [
+                part for part in going if part in stale or self._lacks_group(part, penalties[part, 0])
+            ]:
+                self._expand(renewed, penalties)
+            trials, stale = {}, set()
             for part in going:
-                score, now = self._score[part], self.coordinates[part]
-                (best,), (change,) = self._quadratics[part].solve(
-                    score, now, penalties[part, None], tolerance / 10
-                )
-                cost = self._penalty(part, best, penalties)
-                promise = score @ change + costs[part] - cost
-                # The last digits of a promise are lost in the penalty's, but not those of the step's length.
-                if (
-                    max(promise - 1e-14 * cost, 1e-3 * _squared(best - now) * self._stiffness(part))
-                    > tolerance
-                ):
-                    if (share := shares[part]) < 1:
-                        best = now + share * (best - now)
-                        cost = self._penalty(part, best, penalties)
-                    trials[part] = best, share * change, cost, share * promise
-                    stale += [part] * bool(promise > max(_SLOW * promised[part], 1e-13 * self.scale))
-                    promised[part] = promise
+                step = self._step(part, penalties, costs[part], shares[part], tolerance * _INNER)
+                if step.promise <= tolerance * shares[part]:  # so short a step needs no check
+                    self.models.coef[part], self.coordinates[part] = step.coef, step.coordinates
+                    continue
+                stale |= {part} if step.promise > max(_SLOW * promised[part], rounding) else set()
+                trials[part], promised[part] = step, step.promise
             if not (going := list(trials)):
                 return
-            tried = self.models[going]
-            tried.coef[:] += [trials[part][1] for part in going]
-            at = expand(self._rows, tried)
-            for place, (part, (best, _, cost, promise)) in enumerate(trials.items()):
-                gain = (self._deviance[part] - at.deviance[place]) / 2 + costs[part] - cost
-                if gain >= promise / 10 - 1e-13 * self.scale and np.isfinite(at.score[place]).all():
+            at = expand(
+                self._rows,
+                replace(self.models[going], coef=np.array([step.coef for step in trials.values()])),
+            )
+            for (part, step), deviance, score in zip(trials.items(), at.deviance, at.score, strict=True):
+                gain = (self._deviance[part] - deviance) / 2 + costs[part] - step.cost
+                if gain >= step.promise / 10 - rounding and np.isfinite(score).all():
                     self.models.coef[part], self.coordinates[part], costs[part] = (
-                        tried.coef[place],
-                        best,
-                        cost,
+                        step.coef,
+                        step.coordinates,
+                        step.cost,
                     )
-                    self._deviance[part], self._score[part], shares[part] = (
-                        at.deviance[place],
-                        at.score[place],
-                        1,
-                    )
+                    self._deviance[part], self._score[part], shares[part] = deviance, score, 1
                 else:
-                    stale += [part] * (shares[part] == 1 and part not in stale)
+                    stale |= {part} if shares[part] == 1 else set()
                     shares[part], promised[part] = shares[part] / 3, np.inf
-            if stale:
-                self._refresh(stale)
         raise ModelError("The lasso did not converge. Give a larger penalty=, or use fewer terms.")
 
-    def _stiffness(self, part: int) -> float:
-        return self._quadratics[part].largest_curvature
 
-
-def _squared(vector: Floats) -> float:
-    return float(vector @ vector)
-
-
-def _curvatures(family: Family, models: Models, is_wide: bool, block: Block) -> Sums:
-    """Each model's Hessian; or if it `is_wide`, in a list, its weighted rows, which are then the smaller root of it."""
+def _curvatures(family: Family, models: Models, columns: Sequence[Ints], n_rows: int, block: Block) -> Sums:
+    """Each model's Hessian in its columns; or in a list its weighted rows, where those are its smaller root."""
     curvatures = family.loss.derivatives(block.y, block.linear(models.coef), models.theta[:, None])[2]
     roots = np.sqrt(weighted(curvatures, block.training_weights(models.held_out)))
-    if is_wide:
-        return ([block.x * roots[:, None]],)
-    return (np.array([(scaled := block.x * own) @ scaled.T for own in roots]),)
+    scaled = (block.x[own] * root for own, root in zip(columns, roots, strict=True))
+    return tuple([own] if len(own) >= n_rows else own @ own.T for own in scaled)
 
 
 def _root(hessian: Floats) -> Floats:
-    ridge = 1e-11 * hessian.diagonal() + 1e-15 * hessian.diagonal().max() + 1e-290
+    ridge = 1e-11 * hessian.diagonal() + 1e-15 * hessian.diagonal().max(initial=0) + 1e-290
     return np.asarray(np.linalg.cholesky(hessian + np.diag(ridge)).T)

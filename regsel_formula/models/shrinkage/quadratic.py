@@ -21,27 +21,28 @@ class PenalizedQuadratic:
     def __init__(self, root: Floats, bases: GroupBases, free: Ints) -> None:
         """The Hessian of half the deviance, in the columns' coefficients, is root' root."""
         self.bases, self._free = bases, free
-        lift, z = np.linalg.pinv(root[:, free], rcond=1e-9), bases.to_columns.T @ root.T
+        lift, z = np.linalg.pinv(root[:, free], rcond=1e-9), bases.from_columns @ root.T
         self._inverse, self._offsets = lift @ lift.T, z @ lift.T
-        self._z = np.ascontiguousarray(z - self._offsets @ root[:, free].T if len(free) else z)
-        self._curvatures = np.einsum("ij,ij->i", self._z, self._z)[bases.starts[:-1]]
+        self._z = z = np.ascontiguousarray(z)
+        whole = np.einsum("ij,ij->i", z, z)[bases.starts[:-1]]
+        z -= self._offsets @ root[:, free].T
+        self._curvatures = np.einsum("ij,ij->i", z, z)[bases.starts[:-1]]
         for width in np.unique(bases.widths[bases.widths > 1]):
-            blocks = self._z[bases.starts[:-1][bases.widths == width, None] + np.arange(width)]
-            self._curvatures[bases.widths == width] = np.linalg.eigvalsh(blocks @ blocks.swapaxes(1, 2))[
-                :, -1
-            ]
-        # Nothing is left of a group that the kept terms span.
+            blocks = z[bases.starts[:-1][is_alike := bases.widths == width, None] + np.arange(width)]
+            self._curvatures[is_alike] = np.linalg.eigvalsh(blocks @ blocks.swapaxes(1, 2))[:, -1]
+        self._curvatures *= (
+            self._curvatures > 1e-14 * whole
+        )  # nothing is left of a group that the kept terms span
         self.largest_curvature = float(self._curvatures.max(initial=0))
-        self._curvatures *= self._curvatures > 1e-14 * np.square(root).sum(axis=0).max()
-        self._to_coordinates = bases.to_columns.T
+        self._order = np.empty(len(self._curvatures), np.intp)
         self._pulls, self._scratch = np.full(len(self._curvatures), np.inf), np.empty(len(self._z))
 
     def _linear(self, score: Floats) -> Floats:
-        return np.asarray(self._to_coordinates @ score - self._offsets @ score[self._free])
+        return np.asarray(self.bases.from_columns @ score - self._offsets @ score[self._free])
 
     def largest_pull(self, score: Floats) -> float:
         """Where no group is in, the least lasso penalty that keeps it so."""
-        pulls = self.bases.lengths(self._linear(score)) / np.sqrt(self.bases.widths)
+        pulls = self.bases.lengths(self._linear(score)) / self.bases.weights
         return float(pulls.max(initial=0, where=self._curvatures > 0))
 
     def solve(
@@ -64,9 +65,12 @@ class PenalizedQuadratic:
             coordinates,
             self._pulls,
             self._scratch,
+            self._order,
         )
         descend.prepare("the lasso", *given, penalties, float(tolerance), 0, path, done)
         rounds = 0
+        if not start.any():  # so that a path does not depend on those before it
+            self._pulls[:] = np.inf
         while done[0] < len(penalties):
             # So many sweeps take about as long as a step of Newton's.
             before, size = int(done[0]), min(self._z.shape)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, listed, require, suggest
 from regsel_formula.report.abridging import abridged
-from regsel_formula.report.plots import effects, form, groups, resampling, residuals, selection
+from regsel_formula.report.plots import effects, form, groups, resampling, residuals, selection, shrinkage
 from regsel_formula.report.plots.panel import Panel
 from regsel_formula.report.saving import Outcome
 
@@ -41,6 +41,9 @@ KINDS = {
     ),
     "subsets": PlotKind("subsets", selection.subsets, _SEVERAL_MODELS),
     "terms": PlotKind("subsets", selection.terms, _SEVERAL_MODELS),
+    "inclusion": PlotKind("inclusion", shrinkage.inclusion, "average() in the formula"),
+    "path": PlotKind("criteria", shrinkage.path, "a lasso() in which some term comes in"),
+    "cv": PlotKind("criteria", shrinkage.cv, "a lasso() whose penalty is cross-validated"),
     "effects": PlotKind("criteria", effects.effects, "one model with a term", True),
     "contour": PlotKind(
         "criteria", form.contour, "a second-order surface in two columns, or x= and by=", True, "optimum"

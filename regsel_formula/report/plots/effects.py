@@ -82,16 +82,17 @@ def effects(
     table = MarginalEffects(analysis.estimate, analysis.percentiles, scale=scale)
     summaries = {column: table.summary(column) for column in analysis.estimate.encoder.column_variables}
     pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
-    caption = (
-        "Fitted means with 95% confidence limits; other numbers at their means, other factors as in the data."
-    )
+    gives = analysis.estimate.covariance.gives
+    limits = " with 95% confidence limits" * (gives != "nothing")
+    caption = f"Fitted means{limits}; other numbers at their means, other factors as in the data."
     if analysis.residuals:
         is_normal = analysis.estimate.family.is_normal
         caption += " Each point is a row's " + (
             "residual, added to its line." if is_normal else "own response."
         )
     if len(pairs) > _MOST_PANELS:
-        caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest t statistics."
+        caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest "
+        caption += "t statistics." if gives == "tests" else "standardized coefficients."
     for across, within in pairs[:_MOST_PANELS]:
         horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, span_of(table, across))
         lines = None
@@ -135,9 +136,12 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
     found = [*pairs.values(), *alone.values()]
     if len(found) > _MOST_PANELS:
         t, strength = (
-            np.nan_to_num(np.abs(estimate.coef_table[estimate.covariance.statistic])),
+            estimate.coef_table[estimate.covariance.statistic],
             defaultdict[frozenset[str | None], float](float),
         )
+        if estimate.covariance.gives != "tests":
+            t = estimate.solution.coef * estimate.solution.scale
+        t = np.nan_to_num(np.abs(t))
         for columns, block in zip(shared, estimate.layout.coef_columns, strict=True):
             for pair in map(frozenset, [*combinations(columns, 2), *((column, None) for column in columns)]):
                 strength[pair] = max(strength[pair], t[block].max(initial=0))

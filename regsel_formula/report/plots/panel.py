@@ -49,6 +49,18 @@ def name_rows(axes: "Axes", names: Sequence[object]) -> None:
     axes.tick_params(axis="y", length=0)
 
 
+def share_bars(
+    axes: "Axes", names: Sequence[object], shares: Sequence[float], color: str | list[str]
+) -> None:
+    axes.bar_label(
+        axes.barh(range(len(names)), shares, 0.7, color=color), fmt="{:.0%}", padding=3, fontsize=8
+    )
+    name_rows(axes, names)
+    axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
+    axes.set_xlim(0, 1.15)
+    axes.spines["bottom"].set_bounds(0, 1)
+
+
 def name_columns(axes: "Axes", names: Sequence[object]) -> None:
     """Label x = 0, 1, ..., turned where the names would touch."""
     labels = [short(name, 22) for name in names]

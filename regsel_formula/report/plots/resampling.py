@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
-from regsel_formula.report.plots.panel import BLUE, GREY, RED, Panel, dots, height_for, name_rows
+from regsel_formula.report.plots.panel import BLUE, GREY, RED, Panel, dots, height_for, name_rows, share_bars
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,12 +68,8 @@ def stability(table: ResultTable) -> Iterator[Panel]:
     names, shares, chosen = (table.columns[name][:_MOST_TERMS] for name in ("term", "share", "chosen"))
 
     def draw(axes: "Axes") -> None:
-        drawn = axes.barh(range(len(names)), shares, 0.7, color=[BLUE if is_in else GREY for is_in in chosen])
-        axes.bar_label(drawn, fmt="{:.0%}", padding=3, fontsize=8)
-        name_rows(axes, names)
-        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
-        axes.set(xlim=(0, 1.15), xlabel=f"share of {table.facts['runs']:,} samples")
-        axes.spines["bottom"].set_bounds(0, 1)
+        share_bars(axes, names, shares, [BLUE if is_in else GREY for is_in in chosen])
+        axes.set_xlabel(f"share of {table.facts['runs']:,} samples")
 
     if names:
         which = f"the top {len(names)} terms are" if len(names) < len(table.columns["term"]) else "terms are"

@@ -10,6 +10,7 @@ from regsel_formula.design.response import is_zero_or_one
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.inference.diagnostics import influence
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.residuals import Residuals
 from regsel_formula.report.plots.panel import GREY, RED, Panel, dots, mean_label, short
 
 if TYPE_CHECKING:
@@ -20,12 +21,9 @@ _LEAST_FOR_A_TREND, _MOST_BINS = 60, 15
 
 
 def residuals(analysis: Analysis) -> Iterator[Panel]:
-    if analysis.residuals is None or analysis.estimate.is_exact or analysis.estimate.df_resid < 2:
+    if analysis.residuals is None or analysis.estimate.is_exact:
         return
-    rows, measures = analysis.residuals.table, influence(analysis.residuals)
-    # A row of leverage 1 has no studentized residual.
-    studentized = np.where(np.isfinite(measures["studentized"]), measures["studentized"], np.nan)
-    leverage, cooks, family = measures["leverage"], measures["cooks"], analysis.estimate.family
+    rows, family = analysis.residuals.table, analysis.estimate.family
     fitted = f"fitted {mean_label(analysis.estimate)}"
 
     def against_fitted(axes: "Axes") -> None:
@@ -33,6 +31,24 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
         _with_trend(axes, rows.fitted, rows.pearson)
         kind = "Pearson " if not family.is_normal else "" if rows.precision is None else "weighted "
         axes.set(xlabel=fitted, ylabel=f"{kind}residual")
+
+    some = f" of {len(rows.fitted):,} rows, thinned" * (len(rows.fitted) > _MOST_POINTS)
+    if analysis.estimate.covariance.gives != "tests":  # it has no leverages
+        yield Panel(
+            f"Residuals{some}",
+            against_fitted,
+            "Shrinkage tilts the residuals up. A curve suggests a missing term.",
+        )
+    elif analysis.estimate.df_resid >= 2:
+        yield Panel(f"Residuals{some}", against_fitted, "A curve in the residuals suggests a missing term.")
+        yield from _studentized(analysis.residuals, fitted)
+
+
+def _studentized(residuals: Residuals, fitted: str) -> Iterator[Panel]:
+    rows, measures = residuals.table, influence(residuals)
+    # A row of leverage 1 has no studentized residual.
+    studentized = np.where(np.isfinite(measures["studentized"]), measures["studentized"], np.nan)
+    leverage, cooks, family = measures["leverage"], measures["cooks"], residuals.estimate.family
 
     def normal(axes: "Axes") -> None:
         ordered = np.sort(studentized[~np.isnan(studentized)])
@@ -58,8 +74,6 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
         axes.locator_params(axis="x", nbins=5)
         axes.set(xlabel="leverage", ylabel="studentized residual", xlim=(0, None))
 
-    some = f" of {len(leverage):,} rows, thinned" * (len(leverage) > _MOST_POINTS)
-    yield Panel(f"Residuals{some}", against_fitted, "A curve in the residuals suggests a missing term.")
     # The residuals of a response that is 0 or 1 lie on two curves, however good the model is.
     if not (family.is_binomial and is_zero_or_one(np.round(rows.fitted + rows.residuals, 9))):
         yield Panel("Normal quantiles", normal, "The quantiles of normal errors lie along the line.")
