@@ -155,8 +155,16 @@ def _of_block(
             is_counted = ~(loss < negligible) | ~np.isin(block.y, family.distribution.edges)
             weights = np.asarray(is_counted * (1.0 if weights is None else weights))
         deviance[part] = 2 * weighted(loss, weights).sum(axis=1)
-        eta[part], curvatures[part] = weighted(score, weights), weighted(curvature, weights)
+        eta[part] = weighted(score, weights)
+        if columns.size:
+            curvatures[part] = weighted(curvature, weights)
     scores = eta @ block.x.T
+    if not columns.size:
+        return (
+            deviance.repeat(count // len(eta)),
+            scores.repeat(count // len(eta), axis=0),
+            np.zeros((count, 0, 0)),
+        )
     if alike:
         return deviance.repeat(count), scores.repeat(count, axis=0), _shared(block, curvatures[0], columns)
     return deviance, scores, hessians(block, curvatures, columns)

@@ -20,6 +20,8 @@ from regsel_formula.parallel import ahead, in_parallel
 _MOST_CELLS_KEPT, _MOST_CELLS_KEPT_OF_A_FILE = 2**28, 2**21
 # So many blocks are one thread's task.
 _BLOCKS_AT_ONCE = 4
+# Among more, it pays to look for the few that some models use.
+_MANY_COLUMNS = 100
 
 Sums = tuple[Any, ...]
 Summarize = Callable[["Block"], Sums]
@@ -43,7 +45,12 @@ class Block:
     folds: Ints | None = None
 
     def linear(self, coef: Floats) -> Floats:
-        eta = coef @ self.x
+        if len(self.x) > _MANY_COLUMNS and 3 * len(
+            used := np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+        ) < len(self.x):
+            eta = coef[..., used] @ self.x[used]
+        else:
+            eta = coef @ self.x
         if self.offset is not None:
             eta += self.offset
         return eta
@@ -68,7 +75,8 @@ def weighted(values: Floats, weights: Floats | None) -> Floats:
     """A row of weight 0 counts for nothing, even if its value is infinite."""
     if weights is None:
         return values
-    return values * weights if weights.ndim == 1 else np.where(weights > 0, values * weights, 0)
+    product = values * weights
+    return product if weights.ndim == 1 or np.isfinite(product.sum()) else np.where(weights > 0, product, 0)
 
 
 @dataclass(frozen=True, eq=False)

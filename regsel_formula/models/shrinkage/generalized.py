@@ -18,7 +18,7 @@ from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surfa
 from regsel_formula.progress import progress
 
 # Along a path, and in a final fit: the share of the null deviance that a step may gain, and of theta that it moves.
-_TOLERANCES, _FINAL_TOLERANCES = (3e-7, 0.01), (1e-20, 1e-7)
+_TOLERANCES, _FINAL_TOLERANCES = (1e-6, 0.01), (1e-20, 1e-7)
 
 
 class GlmSurface(Surface):

@@ -89,7 +89,7 @@ class Groups:
         keep: frozenset[int],
         has_ridge: bool,
     ) -> None:
-        """A ridge shares an effect equally among twin columns. Without one any shares would do, so the first gets all."""
+        """A ridge shares an effect equally among twin columns. Without one, the first of them gets it all."""
         self._has_ridge = has_ridge
         self.free, self._needs = candidates.columns(keep), needs
         self.kept = np.isin(np.arange(len(needs)), list(keep))[None]
