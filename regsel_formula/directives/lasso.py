@@ -16,7 +16,7 @@ from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit, Fitter
-from regsel_formula.models.shrinkage.groups import Groups
+from regsel_formula.models.shrinkage.groups import PenalizedGroups
 from regsel_formula.models.shrinkage.lasso import BLENDS, Lasso, Tuning
 from regsel_formula.models.shrinkage.surface import Coefficients
 from regsel_formula.search.problem import Problem
@@ -27,7 +27,9 @@ _fraction = between(-1e-300, 1 + 1e-15, "a number from 0 to 1")
 
 def lasso_of(problem: Problem, mix: float = 1.0) -> Lasso:
     surface = surface_of(problem.scorer)
-    return Lasso(surface, Groups(surface.candidates, problem.needs, problem.keep, has_ridge=mix < 1), mix)
+    return Lasso(
+        surface, PenalizedGroups(surface.candidates, problem.needs, problem.keep, has_ridge=mix < 1), mix
+    )
 
 
 def _read_relax(node: Node) -> tuple[float, ...]:

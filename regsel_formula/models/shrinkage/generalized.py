@@ -12,7 +12,7 @@ from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
-from regsel_formula.models.shrinkage.groups import Groups
+from regsel_formula.models.shrinkage.groups import PenalizedGroups
 from regsel_formula.models.shrinkage.proximal import ProximalNewton
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
 from regsel_formula.progress import progress
@@ -22,6 +22,8 @@ _TOLERANCES, _FINAL_TOLERANCES = (1e-6, 0.01), (1e-20, 1e-7)
 
 
 class GlmSurface(Surface):
+    """One that is known only by passing over the rows."""
+
     def __init__(self, subspaces: Subspaces) -> None:
         super().__init__(subspaces.candidates)
         self._subspaces, self._rows = subspaces, subspaces.rows
@@ -77,7 +79,7 @@ class GlmSurface(Surface):
         own = rows.sum(lambda block: held_out_deviance(rows.family, models, None, block.of_fold(fold)))
         return np.asarray(own[0])
 
-    def _fit_unpenalized(self, groups: Groups) -> Models:
+    def _fit_unpenalized(self, groups: PenalizedGroups) -> Models:
         model = self._fit(self._subspaces.spans(groups.kept), None)
         if np.isnan(model.coef).any():
             what = (
@@ -90,19 +92,24 @@ class GlmSurface(Surface):
             )
         return replace(model, free=np.zeros_like(model.free))
 
-    def _solver(self, groups: Groups, parts: Sequence[int | None]) -> ProximalNewton:
+    def _solver(self, groups: PenalizedGroups, parts: Sequence[int | None]) -> ProximalNewton:
         held_out: Ints | None = None if parts == [None] else np.array([-1 if p is None else p for p in parts])
         start = replace(self._unpenalized(groups)[np.zeros(len(parts), np.intp)], held_out=held_out)
         bases = [self.bases(groups, part, self.matrix(part)) for part in parts]
         return ProximalNewton(self._rows, start, bases, groups.free)
 
-    def largest_penalty(self, groups: Groups) -> float:
+    def largest_penalty(self, groups: PenalizedGroups) -> float:
         solver = self._solver(groups, [None])
         pull = float(solver.pulls(0).max(initial=0))
         return pull / self.weight(None) ** 0.5 if pull**2 * self.weight(None) > 1e-18 * solver.scale else 0.0
 
     def lasso(
-        self, groups: Groups, penalties: Floats, mix: float, parts: Sequence[int | None], is_final: bool
+        self,
+        groups: PenalizedGroups,
+        penalties: Floats,
+        mix: float,
+        parts: Sequence[int | None],
+        is_final: bool,
     ) -> list[Coefficients]:
         solver, found = self._solver(groups, parts), []
         pairs = np.stack([penalty_pairs(penalties, mix, self.weight(part)) for part in parts], axis=1)

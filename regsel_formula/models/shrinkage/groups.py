@@ -74,7 +74,7 @@ class GroupBases:
         )
 
 
-class Groups:
+class PenalizedGroups:
     """Which columns each group has.
 
     Attributes:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from regsel_formula.linalg.arrays import Floats
-from regsel_formula.models.shrinkage.groups import Groups
+from regsel_formula.models.shrinkage.groups import PenalizedGroups
 from regsel_formula.models.shrinkage.surface import Coefficients, Surface
 
 _N_PENALTIES = 100
@@ -48,7 +48,7 @@ class Lasso:
     """The lasso, or with a `mix` below 1 the elastic net. A *blend* is the share of the unshrunken refit."""
 
     surface: Surface
-    groups: Groups
+    groups: PenalizedGroups
     mix: float = 1.0
 
     @cached_property

@@ -10,7 +10,7 @@ from regsel_formula.models.family import LARGEST_THETA
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.factoring import factor_models
 from regsel_formula.models.least_squares.prediction_errors import squared_errors
-from regsel_formula.models.shrinkage.groups import Groups
+from regsel_formula.models.shrinkage.groups import PenalizedGroups
 from regsel_formula.models.shrinkage.quadratic import PenalizedQuadratic
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
 from regsel_formula.parallel import ahead
@@ -22,6 +22,8 @@ _SMALL, _SMALL_TOLERANCE = 4000, 1e-12
 
 
 class LeastSquaresSurface(Surface):
+    """A quadratic one, so one factorization serves a whole path."""
+
     def __init__(self, candidates: CandidateColumns) -> None:
         super().__init__(candidates)
         self._of_all_rows = lru_cache(1)(lambda groups: self._quadratic(groups, None))
@@ -48,7 +50,7 @@ class LeastSquaresSurface(Surface):
             residual_maps, self.candidates.matrix if fold is None else self.held_out_matrix(fold)
         )
 
-    def largest_penalty(self, groups: Groups) -> float:
+    def largest_penalty(self, groups: PenalizedGroups) -> float:
         quadratic, score, total = self._of_all_rows(groups)
         pull = quadratic.largest_pull(score)
         return (
@@ -58,7 +60,12 @@ class LeastSquaresSurface(Surface):
         )
 
     def lasso(
-        self, groups: Groups, penalties: Floats, mix: float, parts: Sequence[int | None], is_final: bool
+        self,
+        groups: PenalizedGroups,
+        penalties: Floats,
+        mix: float,
+        parts: Sequence[int | None],
+        is_final: bool,
     ) -> list[Coefficients]:
         is_small = self.candidates.matrix.size < _SMALL
         tolerance = _FINAL_TOLERANCE if is_final else _SMALL_TOLERANCE if is_small else _TOLERANCE
@@ -76,7 +83,9 @@ class LeastSquaresSurface(Surface):
             return list(map(of_part, parts))
         return [fits for _, fits in ahead(of_part, parts)]
 
-    def _quadratic(self, groups: Groups, part: int | None) -> tuple[PenalizedQuadratic, Floats, float]:
+    def _quadratic(
+        self, groups: PenalizedGroups, part: int | None
+    ) -> tuple[PenalizedQuadratic, Floats, float]:
         """With the score where all coefficients are 0, and the total sum of squares."""
         matrix = self.matrix(part)
         x, y, centered = matrix[:, :-1], matrix[:, -1], matrix[int(self.candidates.intercept) :, -1]

@@ -30,7 +30,7 @@ _FEW, _NEARLY = 150, 0.7
 _INNER = 0.01
 
 
-class _Expansion(NamedTuple):
+class _WorkingSet(NamedTuple):
     """One part's quadratic, which has only some of the groups, and so of the coordinates and the columns."""
 
     quadratic: PenalizedQuadratic
@@ -60,7 +60,7 @@ class ProximalNewton:
     def __init__(self, rows: Rows, start: Models, bases: Sequence[GroupBases], free: Ints) -> None:
         self._rows, self.models, self.bases, self._free = rows, start, bases, free
         self.coordinates = [np.zeros(own.starts[-1]) for own in bases]
-        self._expansions: dict[int, _Expansion] = {}
+        self._expansions: dict[int, _WorkingSet] = {}
         self._before: list[tuple[float, Floats, list[Floats]]] = []
         self._evaluate()
         self.scale = float(self._deviance.max()) + 1e-8 * rows.weight * rows.unit
@@ -119,7 +119,7 @@ class ProximalNewton:
         for part, (groups, bases, coordinates, columns), own in zip(parts, found, sums, strict=True):
             root = np.hstack(own).T if isinstance(own, list) else _root(own)
             quadratic = PenalizedQuadratic(root, bases, np.searchsorted(columns, self._free))
-            self._expansions[part] = _Expansion(quadratic, groups, coordinates, columns)
+            self._expansions[part] = _WorkingSet(quadratic, groups, coordinates, columns)
 
     def _cost(self, part: int, coordinates: Floats, penalties: Floats) -> float:
         (lasso, ridge), bases = penalties[part], self.bases[part]

@@ -9,7 +9,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.models.glm.expansion import Stack
 from regsel_formula.models.least_squares.candidates import CandidateColumns
-from regsel_formula.models.shrinkage.groups import GroupBases, Groups
+from regsel_formula.models.shrinkage.groups import GroupBases, PenalizedGroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Surface(ABC):
             (self.candidates.rfactor if part is None else self.candidates.folds[part][0]).r[0, 0] ** 2
         )
 
-    def bases(self, groups: Groups, part: int | None, matrix: Floats) -> GroupBases:
+    def bases(self, groups: PenalizedGroups, part: int | None, matrix: Floats) -> GroupBases:
         return groups.bases(matrix, None if part is None else self.held_out_matrix(part))
 
     def cross_validate(self, fits: Sequence[Coefficients]) -> tuple[Floats, Floats]:
@@ -89,12 +89,17 @@ class Surface(ABC):
         """On a fold's own rows, or on all the rows."""
 
     @abstractmethod
-    def largest_penalty(self, groups: Groups) -> float:
+    def largest_penalty(self, groups: PenalizedGroups) -> float:
         """The least at which the lasso has no group in, on all the rows."""
 
     @abstractmethod
     def lasso(
-        self, groups: Groups, penalties: Floats, mix: float, parts: Sequence[int | None], is_final: bool
+        self,
+        groups: PenalizedGroups,
+        penalties: Floats,
+        mix: float,
+        parts: Sequence[int | None],
+        is_final: bool,
     ) -> list[Coefficients]:
         """For each part, its fits at these falling penalties. If it `is_final`, the last is exact to rounding."""
 
