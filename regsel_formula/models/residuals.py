@@ -78,6 +78,7 @@ class Residuals:
 
     Attributes:
         sample: Up to a few thousand random rows of the model's columns, for plots and percentiles.
+        source: The rows, which the user may have changed since. `source.scan.where_is` names one as messages do.
         rows, full_pattern: Kept only where a search dropped variables, which may tell replicates apart: a copy
             of the rows if they are few, and otherwise their pattern on all the variables.
     """
@@ -87,6 +88,7 @@ class Residuals:
     sample: list[Batch]
     parts: list[ResidualTable]
     streamed: ModelFrame | None
+    source: ModelFrame
     rows: Batch | None = None
     full_pattern: NDArray[np.uint64] | None = None
 
@@ -176,7 +178,7 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
         estimate = replace(
             estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich, df=df)
         )
-    residuals = Residuals(estimate, press, sample, parts, None if in_memory else frame)
+    residuals = Residuals(estimate, press, sample, parts, None if in_memory else frame, frame)
     if in_memory and len(encoder.layout.variables) < len(encoder.variables):
         return _with_replicates(residuals, frame)
     return residuals
