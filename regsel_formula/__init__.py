@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 from regsel_formula.errors import DataError, FormulaError, ModelError, RegselError, RegselWarning
 
 if TYPE_CHECKING:
-    from regsel_formula.api import fit, help, load, parse
+    from regsel_formula.api import compare, fit, help, load, parse
     from regsel_formula.frontends.estimator import RegselClassifier as RegselClassifier
     from regsel_formula.frontends.estimator import RegselRegressor as RegselRegressor
     from regsel_formula.language.plan import Plan
-    from regsel_formula.result import GroupResults, Optimum, Result, Stability, Validation
+    from regsel_formula.result import Comparison, GroupResults, Optimum, Result, Stability, Validation
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "DataError",
     "FormulaError",
     "GroupResults",
@@ -32,6 +33,7 @@ __all__ = [
     "Result",
     "Stability",
     "Validation",
+    "compare",
     "fit",
     "help",
     "load",
@@ -42,8 +44,8 @@ __all__ = [
 _ESTIMATORS = ["RegselClassifier", "RegselRegressor"]
 # Loaded on first use, so that `regsel --help` waits for no numerical library.
 _HOMES = {
-    **dict.fromkeys(["fit", "help", "load", "parse"], "api"),
-    **dict.fromkeys(["GroupResults", "Optimum", "Result", "Stability", "Validation"], "result"),
+    **dict.fromkeys(["compare", "fit", "help", "load", "parse"], "api"),
+    **dict.fromkeys(["Comparison", "GroupResults", "Optimum", "Result", "Stability", "Validation"], "result"),
     "Plan": "language.plan",
     **dict.fromkeys(_ESTIMATORS, "frontends.estimator"),
 }

@@ -1,13 +1,16 @@
 """The functions that users call."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from regsel_formula.directives import runner
 from regsel_formula.errors import RegselError, suggest
 from regsel_formula.language.plan import Plan, response_of
 from regsel_formula.report import saving
-from regsel_formula.result import as_result, read_table, warn
+from regsel_formula.report.comparison import ComparedModel, SideBySide
+from regsel_formula.result import Comparison, Result, as_result, read_table, warn
+from regsel_formula.result.comparison import table_options
 
 
 # A formula with by() gives GroupResults. A union here would make every caller's type checker object to
@@ -47,6 +50,38 @@ def load(path: str | os.PathLike[str]) -> Any:
     'y ~ x1 + x2'
     """
     return as_result(saving.read(path))
+
+
+def compare(*results: Result | Mapping[Any, Result] | Sequence[Result], **options: Any) -> Comparison:
+    """Set models side by side: several results, or a mapping of names to them, such as the groups of `by`.
+
+    `show` says what follows each coefficient: "se" (the default), "limits" or "p", or a list of them. `ratios=True`
+    gives odds or rate ratios, `decimals` fixes the decimals, and `labels` maps coefficients to their names in the
+    table. After a search, limits and p-values allow for it, unless `selective=False`.
+
+    >>> rs.compare(rs.fit("y ~ x1", cement), rs.fit("y ~ x1 + x2", cement)).tests.F.round(1).tolist()
+    [208.6]
+    """
+    given: Any = (
+        results[0] if len(results) == 1 and isinstance(results[0], Mapping | list | tuple) else results
+    )
+    pairs = (
+        list(given.items())
+        if isinstance(given, Mapping)
+        else [(f"({i})", own) for i, own in enumerate(given, 1)]
+    )
+    for name, result in pairs:
+        if not isinstance(result, Result):
+            cure = "Give the groups of by() alone, or one group's result." * isinstance(result, Mapping)
+            raise RegselError(
+                f"{name} is a {type(result).__name__}, not a model. {cure or 'Give what rs.fit or rs.load gives.'}"
+            )
+    models = {str(name): ComparedModel.of(result._outcome) for name, result in pairs}
+    if not models or len(models) < len(pairs):
+        raise RegselError(
+            "compare needs at least one model, and a different name for each: rs.compare(a, b)."
+        )
+    return Comparison(SideBySide(models), table_options({"show": ["se"]}, options))
 
 
 def help(directive: str | None = None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations, product
 from math import comb, prod
+from typing import Any
 
 import numpy as np
 
@@ -42,13 +43,13 @@ def _expansion(layout: Layout, names: frozenset[str]) -> list[tuple[int, int, fl
     return steps
 
 
-def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, float]:
-    """Coefficients of uncentered columns. Lower terms that the layout lacks appear at the end."""
+def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, Any]:
+    """Coefficients of uncentered columns, or a row of them for each. Lower terms that the layout lacks come last."""
     span, first = _Span(layout), layout.first
-    raw = dict(zip(layout.names, coef.tolist(), strict=True))
+    raw = dict(zip(layout.names, coef, strict=True))
     lacking: dict[tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]], str] = {}
     for part, column, cell, numeric, ways, exponents in _lower_parts(layout, centers):
-        if np.isnan(coef[column - first]):
+        if np.isnan(coef[column - first]).any():
             continue
         factor = ways * prod((-centers[name]) ** k for name, k in exponents)
         if (combination := span.combination(numeric, cell)) is None:
@@ -59,7 +60,7 @@ def multiply_out(coef: Floats, layout: Layout, centers: Centers) -> dict[str, fl
         else:
             shares = {layout.names[source - first]: weight for source, weight in combination.items()}
         for name, weight in shares.items():
-            raw[name] = float(np.nan_to_num(raw.get(name, 0)) + coef[column - first] * factor * weight)
+            raw[name] = np.nan_to_num(raw.get(name, 0)) + coef[column - first] * factor * weight
     return raw
 
 

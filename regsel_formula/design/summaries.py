@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
-from math import isclose, isfinite, sqrt
+from math import ceil, floor, isclose, isfinite, sqrt
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class NumericSummary:
         values: The distinct values, or None if there are more than any power could need.
         is_date: Whether they are dates, in days since 1970.
         has_zone: Whether those have a time zone, and so count in UTC.
+        saved_far: In a loaded model, `far`.
     """
 
     n: int
@@ -38,6 +39,7 @@ class NumericSummary:
     values: frozenset[float] | None
     is_date: bool = False
     has_zone: bool = False
+    saved_far: Sequence[float] | None = None
 
     @classmethod
     def of(cls, column: Floats, low: float, high: float) -> "NumericSummary":
@@ -59,6 +61,16 @@ class NumericSummary:
             self.is_date,
             self.has_zone or other.has_zone,
         )
+
+    @property
+    def far(self) -> Sequence[float] | None:
+        """Values past these are far outside the range: by 2 to 3 standard deviations, so that no row's value shows."""
+        if not isfinite(self.low) or not (sd := self.sd):
+            return self.saved_far
+        return [
+            self.mean + sd * (floor((self.low - self.mean) / sd) - 2),
+            self.mean + sd * (ceil((self.high - self.mean) / sd) + 2),
+        ]
 
     def shown(self, value: float) -> str:
         """One of its values, for a remark."""

@@ -60,6 +60,7 @@ class Analysis:
         design_notes, notes: What to know about the candidates, and about the final model.
         residuals, likelihood: None in a loaded model, which has no rows.
         full: The model with all the candidates. None if it was saved in format version 1.
+        signature: The part of `Residuals.signature` that any model of those rows shares. Version 1 has none.
         selective: After a search, makes the table that allows for it, the first time that it is called.
     """
 
@@ -78,6 +79,7 @@ class Analysis:
     full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
     likelihood: Likelihood | None = None
+    signature: Sequence[float] | None = None
     selective: Callable[[], ResultTable] | None = None
 
     @property
@@ -99,13 +101,14 @@ class Analysis:
 
     @property
     def has_chosen(self) -> bool:
-        return any(table.early and table.kind != "boxcox" for table in self.tables)
+        is_shrunken = self.estimate.covariance.gives != "tests"
+        return bool(self.selective) or is_shrunken or any(t.early and t.kind != "boxcox" for t in self.tables)
 
     @property
     def named_tables(self) -> dict[str, ResultTable]:
         seen: Counter[str] = Counter()
         named = {}
-        for table in self.tables:
+        for table in (table for table in self.tables if table.kind != "omitted"):
             seen[table.kind] += 1
             named[table.kind + (f"_{seen[table.kind]}" if seen[table.kind] > 1 else "")] = table
         return named

@@ -22,7 +22,7 @@ def boxcox_tables(design: Design) -> Iterator[ResultTable]:
     )
     yield ResultTable(
         "boxcox",
-        f"Box-Cox power of {design.encoder.inverse.name}, on all the candidates",
+        f"Box-Cox power of {design.encoder.inverse.name}, with all the terms",
         {name: [value] for name, value in found.items()},
         notes,
         [at_end] * (found["power"] in POWERS[[0, -1]]),

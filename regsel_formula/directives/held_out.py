@@ -116,7 +116,7 @@ def error_tables(
 
 
 def with_refit(
-    errors: Sequence[ResultTable], trained: Analysis, encoder: Encoder, frame: ModelFrame
+    errors: Sequence[ResultTable], trained: Analysis, encoder: Encoder, frame: ModelFrame, is_chosen: bool
 ) -> list[ResultTable]:
     """The tables of errors, now with the two fits; and their coefficients side by side."""
     estimate, fit = trained.estimate, refit(trained.estimate, encoder, frame)
@@ -129,7 +129,8 @@ def with_refit(
         "held_out_se": table["se"],
         "p_value": np.where(estimate.is_estimable, table["p_value"], np.nan),
     }
-    notes, warnings = ["The p-values are the held-out rows' own, so no search has touched them."], []
+    notes = ["The p-values are the held-out rows' own" + ", so no search has touched them" * is_chosen + "."]
+    warnings = []
     if count := int((~is_estimable).sum()):
         lacking = listed(f"{name} = {level}" for name, level in lacking_levels(estimate, fit))
         why = f"they have no row with {lacking}" if lacking else "a cell is empty, or columns are aliased"

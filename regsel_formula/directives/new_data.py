@@ -67,7 +67,7 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     if counts.losses:
         notes.append(f"Of {counted(counts.read, 'new row')}: {'; '.join(counts.losses)}.")
     scored = error_tables("new data", errors, analysis.estimate, (), notes)
-    return with_refit(scored, analysis, encoder, frame)
+    return with_refit(scored, analysis, encoder, frame, analysis.has_chosen)
 
 
 def _model_frame(

@@ -6,8 +6,19 @@ from functools import lru_cache, partial
 from regsel_formula.design.design import FEWER_COLUMNS, check_markers, check_memory, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.directives import average, by, effects, lasso, optimum, select, stability, tests, validate
-from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
+from regsel_formula.directives import (
+    average,
+    by,
+    diagnostics,
+    effects,
+    lasso,
+    optimum,
+    select,
+    stability,
+    tests,
+    validate,
+)
+from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.directives.conclusion import conclude
 from regsel_formula.directives.family import (
     FAMILY,
@@ -19,11 +30,13 @@ from regsel_formula.directives.family import (
 from regsel_formula.directives.form_notes import boxcox_tables
 from regsel_formula.directives.robust import ROBUST, check_beside, robust_kind
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.errors import DataError, FormulaError, TooFewRows
-from regsel_formula.language.options import Signature
+from regsel_formula.errors import DataError, FormulaError, ModelError, TooFewRows
+from regsel_formula.language.options import Directive, Signature
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
+from regsel_formula.language.syntax import spell
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.fitter import Fit
+from regsel_formula.models.shrinkage.estimate import REFUSALS, refusal
 from regsel_formula.tables.model import Table
 
 DIRECTIVES: dict[str, Signature] = {
@@ -44,6 +57,9 @@ DIRECTIVES: dict[str, Signature] = {
         effects.SLOPES,
         effects.DIFFERENCES,
         optimum.OPTIMUM,
+        diagnostics.VIF,
+        diagnostics.INFLUENCE,
+        diagnostics.BREUSCH_PAGAN,
         validate.VALIDATE,
         stability.STABILITY,
     ]
@@ -66,6 +82,8 @@ def _parse(text: str) -> Plan:
             if procedure.needs_selection and not last_choice:
                 cure = "Put select(...), order(), average() or lasso() before it."
                 raise directive.error(None, f"Nothing to the left of {directive.name} chooses terms.", cure)
+            if procedure.needs_plain_fit and last_choice and last_choice in REFUSALS:
+                raise directive.error(None, *refusal(last_choice, f"{directive.name}()"))
             last_choice = directive.name if procedure.choose else last_choice
     check_beside(plan, last_choice)
     if family := declared_family(plan):
@@ -101,8 +119,20 @@ def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> tuple[Analysis
             if not isinstance(procedure := directive.signature, Procedure):
                 continue
             if procedure.describe:
-                tables += procedure.describe(study, directive)
+                tables += _described(study, procedure, directive)
             else:
                 study, selection = study.choose(directive)
                 tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
         return conclude(study, tables, max(n_groups, 1)), study.fit
+
+
+def _described(study: Study, procedure: Procedure, directive: Directive) -> list[ResultTable]:
+    assert procedure.describe
+    try:
+        return list(procedure.describe(study, directive))
+    except ModelError as error:
+        if procedure.is_essential:
+            raise
+        return [
+            ResultTable("omitted", "", {}, warnings=[f"{spell(directive.node)} has no table. {error.cause}"])
+        ]

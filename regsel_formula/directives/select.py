@@ -13,7 +13,7 @@ from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.lasso import LASSO, lasso_of
 from regsel_formula.directives.select_tables import steps_table, subsets_table
 from regsel_formula.directives.study import Procedure, Selection, Study
-from regsel_formula.errors import ModelError
+from regsel_formula.errors import ModelError, counted
 from regsel_formula.language.options import SEED, Directive, Option, between, each, one_of, switch, whole
 from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.arrays import positions
@@ -38,7 +38,7 @@ _METHODS_WITH = {
     "joint": ("forward", "stepwise"),
     "start": ("stepwise",),
     "top": ("best", "subsets"),
-    "size": EXACT,
+    "size": (*EXACT, "forward", "backward"),
     "time_limit": EXACT,
 }
 _CRITERION_WITH = {"enter": "F", "remove": "F", "folds": "CV", "seed": "CV", "rule": "CV"}
@@ -53,8 +53,8 @@ def _check(select: Directive) -> None:
     posing.check_seed(select)
     if select["rule"] == "one_se" and "size" in select:
         raise select.error("rule", "rule does not apply with size.", "Keep one.")
-    if "size" in select and "max_size" in select:
-        raise select.error("max_size", "max_size does not apply with size.", "Keep one.")
+    for option in (name for name in ("max_size", "enter", "remove") if name in select and "size" in select):
+        raise select.error(option, f"{option} does not apply with size.", "Keep one.")
     if (
         not CRITERIA[criterion].penalizes
         and "size" not in select
@@ -172,10 +172,17 @@ def _step(study: Study, select: Directive, problem: Problem, method: str) -> _Ou
         raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
     stepping = stepwise.Stepping(method, problem.closure(start), enter, remove, select["joint"])
     path = Subsets.join(stepping.run(problem))
+    if "size" in select and (reached := int(path.members[-1].sum())) != select["size"]:
+        raise ModelError(
+            f"The {method} search ends at {counted(reached, 'term')}, as no other move is allowed or adds anything. "
+            f"Give size={reached}, or an exact method."
+        )
     if select["rule"] == "one_se":
         path, note = one_se.on_path(problem, method, path)
     limits = {
-        name: at for name, at in [("enter", enter), ("remove", remove)] if method in _METHODS_WITH[name]
+        name: at
+        for name, at in [("enter", enter), ("remove", remove)]
+        if method in _METHODS_WITH[name] and "size" not in select
     }
     tabulate, find_holes = (
         partial(steps_table, path=path, limits=limits),
@@ -223,7 +230,7 @@ SELECT = Procedure(
         Option(
             "remove", _probability, "With F, a term leaves if its p-value is above this.", stepwise.REMOVE
         ),
-        Option("size", whole(0), "Exactly this many terms, for an exact method."),
+        Option("size", whole(0), "Exactly this many terms: for an exact method, forward or backward."),
         posing.MAX_SIZE,
         Option("top", whole(1, 10_000), "How many models best lists, or subsets lists for each p.", 1),
         posing.TIME_LIMIT,

@@ -35,7 +35,10 @@ def steps_table(
         rows.append({"action": "add" if adding else "drop", "term": moved} | test)
     table, start = dict(as_columns(rows, step_columns(candidates.fitter.family))), np.nan
     if criterion.error_kind == "test":
-        detail = ", ".join(f"{name} at {value:g}" for name, value in limits.items())
+        detail = (
+            ", ".join(f"{name} at {value:g}" for name, value in limits.items())
+            or f"to {problem.min_size} terms"
+        )
     else:
         values = criterion.value(problem.context, path.error, path.rank, path.members.sum(axis=1))
         start, *table[criterion.name] = values.tolist()

@@ -7,6 +7,7 @@ import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Study
+from regsel_formula.inference.hypotheses import overall_test
 from regsel_formula.inference.selective import Scheffe, conditional, reach, simultaneous
 from regsel_formula.linalg.arrays import Floats, Ints, lengths
 from regsel_formula.linalg.threads import threads_for
@@ -23,6 +24,12 @@ _MOST_WORK, _MOST_IN_FULL = 2e9, 4
 _LINES_AT_ONCE = 12
 _OTHERS = "p_value, lower and upper ignore the search. For limits that allow for it, use selective()."
 _SPLIT = "validate(split=0.3) and read its refit"
+_CURED_BY_SPLIT = (
+    "the full model leaves no degrees of freedom",
+    "the full model has no fewer coefficients than there are clusters",
+)
+# With fewer rows a split is no advice, where nothing else serves and where the bound does.
+_FEWEST_TO_SPLIT, _FEWEST_TO_SHARPEN = 20, 100
 _TOO_DEAR = "this search cannot be repeated often enough"
 
 # From some coefficients, their t and a reach, to the holes in each one's line.
@@ -49,21 +56,33 @@ def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Hol
     se, covariance = estimate.coef_table["se"], estimate.covariance
     tested, found = np.flatnonzero(~np.isnan(estimate.coef_table["p_value"])), np.full((3, len(se)), np.nan)
 
-    def table(method: str, note: str) -> ResultTable:
+    def table(method: str, note: str, overall: float = np.nan) -> ResultTable:
         limits = dict(zip(("lower", "upper"), estimate.coef + found[1:] * se, strict=True))
         columns = {"estimate": estimate.coef, "p_value": found[0], **limits}
-        return ResultTable("selective", "Allowing for the search", columns, [note], facts={"method": method})
+        return ResultTable(
+            "selective",
+            "Allowing for the search",
+            columns,
+            [note],
+            facts={"method": method, "overall": overall},
+        )
 
     if lack := _lack(estimate, context):
-        return table("none", f"No p-value here allows for the search, as {lack}")
+        cure = f" For ones that do, use {_SPLIT}." * (
+            lack in _CURED_BY_SPLIT and context.n >= _FEWEST_TO_SPLIT
+        )
+        return table("none", f"No p-value here allows for the search, as {lack}.{cure}")
     is_clustered = covariance.robust == CLUSTERED
     df = covariance.df if is_clustered or covariance.df == np.inf else context.n - context.full_rank
-    if estimate.family.has_dispersion and not covariance.robust:
-        se = se * np.sqrt(context.dispersion / covariance.dispersion)
+    is_rescaled = estimate.family.has_dispersion and not covariance.robust
+    inflation = context.dispersion / covariance.dispersion if is_rescaled else 1
+    se = se * np.sqrt(inflation)
     # Only the intercept's estimate is not a contrast of the rows.
     bounds = [
         Scheffe(context.full_rank - (context.intercept and j > 0), df, is_clustered) for j in range(len(se))
     ]
+    test = overall_test(estimate)
+    overall = float(bounds[-1].p_value((test.F * test.df / inflation) ** 0.5)) if test else np.nan
     t, why = estimate.coef / se, holes_or_why_not
     if callable(holes_or_why_not):
         try:
@@ -76,22 +95,23 @@ def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Hol
             how = (
                 "it is conditional on this model's being chosen, or by Scheffé's bound where that is tighter"
             )
-            return table("conditional", f"p_search allows for the search: {how}. {_OTHERS}")
+            return table("conditional", f"p_search allows for the search: {how}. {_OTHERS}", overall)
     for column in tested:
         found[:, column] = simultaneous(t[column], bounds[column])
-    how = f"by Scheffé's bound alone, as {why}. That is cautious: for a sharper test, use {_SPLIT}."
-    return table("simultaneous", f"p_search allows for the search, {how} {_OTHERS}")
+    how = f"by Scheffé's bound alone, as {why}. That is cautious"
+    how += f": for a sharper test, use {_SPLIT}" * (context.n >= _FEWEST_TO_SHARPEN)
+    return table("simultaneous", f"p_search allows for the search, {how}. {_OTHERS}", overall)
 
 
 def _lack(estimate: Estimate, context: CriterionContext) -> str | None:
-    """Why there can be no such p-values, and what to do instead."""
+    """Why there can be no such p-values."""
     if context.full_rank >= context.n:
-        return f"the full model leaves no degrees of freedom. For ones that do, use {_SPLIT}."
+        return _CURED_BY_SPLIT[0]
     if estimate.covariance.robust == CLUSTERED and estimate.covariance.df < context.full_rank:
-        return f"the full model has no fewer coefficients than there are clusters. For ones that do, use {_SPLIT}."
+        return _CURED_BY_SPLIT[1]
     if estimate.family.has_dispersion and context.full_deviance <= context.floor:
-        return "the full model fits exactly, and leaves no error to judge by."
-    return "no coefficient has a test." if np.isnan(estimate.coef_table["p_value"]).all() else None
+        return "the full model fits exactly, and leaves no error to judge by"
+    return "no coefficient has a test" if np.isnan(estimate.coef_table["p_value"]).all() else None
 
 
 def _why_not_conditional(study: Study) -> str | None:

@@ -61,4 +61,5 @@ STABILITY = Procedure(
     repeatable=False,
     needs_selection=True,
     describe=_describe,
+    is_essential=True,
 )

@@ -32,12 +32,16 @@ class Procedure(Signature):
 
     Attributes:
         needs_selection: Whether it is pointless without a directive on its left that chooses.
+        needs_plain_fit: Whether it cannot follow a directive that shrinks or averages.
+        is_essential: Whether the analysis fails if it does. Otherwise a warning takes its table's place.
         check_family: Refuses what does not apply to the family.
     """
 
     choose: Callable[["Study", Directive], Selection] | None = None
     describe: Callable[["Study", Directive], Iterable[ResultTable]] | None = None
     needs_selection: bool = False
+    needs_plain_fit: bool = False
+    is_essential: bool = False
     check_family: Callable[[Directive, Family], None] = lambda directive, family: None
 
 

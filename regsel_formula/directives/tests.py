@@ -94,7 +94,11 @@ def _lack_of_fit(study: Study, directive: Directive) -> list[ResultTable]:
     row = lack_of_fit(
         replace(residuals, streamed=study.design.frame) if directive.items else residuals, directive.items
     )
-    notes = [NOT_ROBUST] * bool(study.fitter.robust)
+    pure, df = row["pure_error"], row["df_resid"]
+    notes = [
+        f"Pure error: SS {pure:.5g} on {df:,} df, so MS {pure / df:.5g}.",
+        *[NOT_ROBUST] * bool(study.fitter.robust),
+    ]
     return _tests(study, "Lack of fit, against pure error", [row], notes)
 
 
@@ -112,6 +116,7 @@ TEST = Procedure(
     keyword_items=True,
     mentions=lambda test: [n for n in test.items if not n.is_chain("==") and not looks_like_coefficient(n)],
     describe=_test,
+    needs_plain_fit=True,
 )
 ORDER = Procedure(
     name="order",
@@ -120,6 +125,7 @@ ORDER = Procedure(
     options=(Option("alpha", share, "The level of each test.", 0.05),),
     positional=1,
     choose=_order,
+    needs_plain_fit=True,
 )
 ANOVA = Procedure(
     name="anova",
@@ -128,6 +134,7 @@ ANOVA = Procedure(
     options=(Option("type", whole(1, 3), "1 sequential, 2 marginal or 3 partial sums of squares.", 1),),
     positional=1,
     describe=_anova,
+    needs_plain_fit=True,
 )
 LACK_OF_FIT = Procedure(
     name="lack_of_fit",
@@ -137,5 +144,6 @@ LACK_OF_FIT = Procedure(
     items=read_row_value,
     optional_items=True,
     describe=_lack_of_fit,
+    needs_plain_fit=True,
     check_family=_check_least_squares,
 )

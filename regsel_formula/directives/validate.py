@@ -58,7 +58,7 @@ def _single_split(study: Study, split: Partition, scheme: str) -> list[ResultTab
     scored = HeldOut.of(held_out, Round({0: _predictor(trained)}))
     warnings = list(SelectionFrequencies(study.design, "training part").add(trained).warnings())
     tables = error_tables(scheme, scored, trained.fit.estimate, warnings)
-    return with_refit(tables, conclude(trained), trained.design.encoder, held_out)
+    return with_refit(tables, conclude(trained), trained.design.encoder, held_out, bool(study.selections))
 
 
 def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) -> list[ResultTable]:
@@ -105,4 +105,5 @@ VALIDATE = Procedure(
     repeatable=False,
     sets_aside=True,
     describe=_describe,
+    is_essential=True,
 )

@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields
 from decimal import Decimal
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -225,6 +226,57 @@ def predict(
         )
 
 
+_FORMATS = {".tex": "latex", ".md": "markdown", ".html": "html", ".htm": "html", ".docx": "docx"}
+
+
+@main.command()
+@click.argument("models", nargs=-1, required=True)
+@click.option(
+    "--show",
+    type=click.Choice(["se", "limits", "p"]),
+    multiple=True,
+    help="What follows each coefficient. Default: se.",
+)
+@click.option("--ratios", is_flag=True, help="Give odds or rate ratios.")
+@click.option("--decimals", type=int, help="So many decimals for every coefficient.")
+@click.option("--textbook", is_flag=True, help="After a search, give the limits and p-values that ignore it.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write a .tex, .md, .html or .docx file instead of printing."
+)
+def compare(
+    models: tuple[str, ...],
+    show: tuple[str, ...],
+    ratios: bool,
+    decimals: int | None,
+    textbook: bool,
+    output: str | None,
+) -> None:
+    """Set saved models side by side, each under its file's name.
+
+    \b
+      regsel compare small.json large.json --show limits -o table.docx
+    """
+    from regsel_formula.frontends.job import check_outputs
+
+    if output is not None and not (kind := _FORMATS.get(Path(output).suffix.lower())):
+        raise rs.RegselError(
+            f'The ending of "{output}" names no kind of table. Use .tex, .md, .html or .docx.'
+        )
+    check_outputs([output], models)
+    stems, named = [Path(path).stem for path in models], dict[str, Any]()
+    for name, path in zip(stems if len(set(stems)) == len(stems) else models, models, strict=True):
+        result = rs.load(path)
+        is_grouped = isinstance(result, rs.GroupResults)
+        named |= {f"{name}: {level}": own for level, own in result.items()} if is_grouped else {name: result}
+    comparison = rs.compare(
+        named, ratios=ratios, decimals=decimals, selective=not textbook, **{"show": show} if show else {}
+    )
+    if output is None:
+        click.echo(comparison)
+    else:
+        getattr(comparison, f"to_{kind}")(output)
+
+
 @main.command()
 @click.argument("config")
 def run(config: str) -> None:
@@ -257,7 +309,7 @@ def check(formula: str, file: str | None, **options: Any) -> None:
       regsel check "y ~ quad(a, b, c) | select(AIC, keep=[a])"
     """
     from regsel_formula.directives.preview import preview
-    from regsel_formula.report.outline import Section
+    from regsel_formula.report.sections import Section
     from regsel_formula.report.text import as_text
     from regsel_formula.result import read_table
 

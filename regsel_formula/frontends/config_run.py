@@ -10,16 +10,18 @@ from typing import Any
 from urllib.parse import quote
 
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
-from regsel_formula.errors import DataError, RegselError, RegselWarning, listed
+from regsel_formula.errors import DataError, RegselError, RegselWarning, counted, listed
 from regsel_formula.files import replacing
-from regsel_formula.frontends.comparison import Entry, compare
 from regsel_formula.frontends.config import Config
 from regsel_formula.frontends.job import check_outputs
 from regsel_formula.frontends.record import Recorder, record_section
 from regsel_formula.language.syntax import printable
 from regsel_formula.report import html, saving, spreadsheet
+from regsel_formula.report.cells import show
+from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.report.illustrated import illustrated
-from regsel_formula.report.outline import Section
+from regsel_formula.report.paper_table import TableOptions, paper_table
+from regsel_formula.report.sections import Section
 from regsel_formula.result import as_result
 
 
@@ -31,11 +33,10 @@ def run_config(config: Config, say: Callable[[str], None]) -> None:
         raise DataError(
             f"Cannot make the folder {config.output}: {error.strerror}. Name another output."
         ) from None
-    recorder, entries, articles, failures = Recorder(config.folder), {}, {}, {}
+    recorder, entries, compared, articles, failures = Recorder(config.folder), {}, {}, {}, {}
     for name, job in config.jobs.items():
         try:
             record, outcome = recorder.record(name, job), job.run()
-            entries[name] = Entry.of(outcome, record["data"])
             sections = [*as_result(outcome)._sections(), record_section(record)]
             articles[name] = list(illustrated(outcome, sections, rank=3))
             _write(config, name, outcome, record)
@@ -43,15 +44,21 @@ def run_config(config: Config, say: Callable[[str], None]) -> None:
             failures[name] = (
                 f"{error.kind if isinstance(error, RegselError) else type(error).__name__}: {error}"
             )
-            entries[name], articles[name] = Entry("failed"), [_failure(job.plan.text, failures[name])]
+            entries[name], articles[name] = "failed", [_failure(job.plan.text, failures[name])]
         else:
+            if isinstance(outcome, Analysis):
+                entries[name], compared[name] = outcome.formula, ComparedModel.of(outcome)
+            else:
+                entries[name] = (
+                    f"one for each of {counted(len(outcome.groups), 'group')} of {outcome.by.name}"
+                )
             for text in outcome.all_warnings:
                 warnings.warn(f"In {name}: {text}", RegselWarning, stacklevel=1)
             del outcome  # and its rows, before the next are read
-        say(f"{name}: {printable(entries[name].model)}")
+        say(f"{name}: {printable(entries[name])}")
     if len(failures) < len(entries):
         with replacing(config.output / "report.html") as stream:
-            stream.write(html.page(config.title, _report(entries, articles)))
+            stream.write(html.page(config.title, _report(entries, compared, articles)))
         say(f"Wrote {config.output / 'report.html'}")
     if failures:
         causes = "".join(f"\n\n{name}: {cause}" for name, cause in failures.items())
@@ -91,10 +98,16 @@ def _failure(formula: str, cause: str) -> str:
     )
 
 
-def _report(entries: dict[str, Entry], articles: dict[str, list[str]]) -> Iterator[str]:
+def _report(
+    entries: dict[str, str], compared: dict[str, ComparedModel], articles: dict[str, list[str]]
+) -> Iterator[str]:
+    """`entries` says what each analysis found."""
     if len(entries) > 1:
         links = (f'<a href="#{quote(name)}">{escape(name)}</a>' for name in entries)
         yield f"<nav>{''.join(links)}</nav>"
-        yield from (html.section(section, rank=2) for section in compare(entries))
+        overview = show({"analysis": list(entries), "model": list(entries.values())})
+        yield html.section(Section("overview", "Analyses", table=overview), rank=2)
+    if len(compared) > 1:
+        yield html.section(paper_table(SideBySide(compared), TableOptions()).section("Comparison"), rank=2)
     for name, parts in articles.items():
         yield from [f'<article id="{quote(name)}"><h2>{escape(name)}</h2>', *parts, "</article>"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from regsel_formula import __version__
 from regsel_formula.frontends.job import Data, Job
-from regsel_formula.report.outline import Section
+from regsel_formula.report.sections import Section
 from regsel_formula.tables.source import Source, find
 
 

@@ -95,4 +95,4 @@ def lack_of_fit(residuals: Residuals, given: Sequence[Variable] = ()) -> dict[st
         estimate.n - count,
         estimate.floor,
     )
-    return {"hypothesis": "no lack of fit"} | test.row(estimate.family)
+    return {"hypothesis": "no lack of fit"} | test.row(estimate.family) | {"pure_error": groups.within}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -228,16 +229,24 @@ class Estimate:
 
     @property
     def raw_coef(self) -> dict[str, float]:
-        layout, centers, kept = self.layout, self.encoder.centers, self.solution.kept
-        raw = multiply_out(np.where(kept, self.reported.coef, np.nan), layout, centers)
-        if not self.separation:
-            return raw
-        rows = [
-            list(multiply_out(np.where(kept, unit, np.nan), layout, centers).values())
-            for unit in np.eye(len(kept))
-        ]
-        limits = self.limits(np.nan_to_num(rows).T @ self.reported.inverse, np.array([*raw.values()]))
-        return dict(zip(raw, limits.tolist(), strict=True))
+        names, values = self._multiplied_out(self.reported.coef)
+        if self.separation:
+            values = self.limits(np.nan_to_num(self._multiplied_out(self.reported.inverse)[1]), values)
+        return dict(zip(names, values.tolist(), strict=True))
+
+    @property
+    def raw_table(self) -> dict[str, Any]:
+        """The names, values and standard errors of `raw_coef`."""
+        raw, coordinates = self.raw_coef, np.nan_to_num(self._multiplied_out(self.reported.inverse)[1])
+        table = self.covariance.table(np.array(list(raw.values())), coordinates)
+        return {"": list(raw), "estimate": table["estimate"], "se": table["se"]}
+
+    def _multiplied_out(self, values: Floats) -> tuple[list[str], Floats]:
+        """`values` has a number, or a row, for each coefficient."""
+        raw = multiply_out(
+            np.where(self.solution.kept, values.T, np.nan).T, self.layout, self.encoder.centers
+        )
+        return list(raw), np.reshape(list(raw.values()), (len(raw), *values.shape[1:]))
 
     @cached_property
     def coef_table(self) -> dict[str, Floats]:

@@ -16,6 +16,7 @@ from regsel_formula.design.evaluate import is_missing
 from regsel_formula.design.formula import absent_columns
 from regsel_formula.design.model_frame import check_weights
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
+from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Bools, Floats
@@ -137,6 +138,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
     link, is_smeared = estimate.link_to(options.scale), options.scale == "response" and estimate.smearing
     columns, troubles = {"fit": link.mean(linear)}, Counter({_NOT_ESTIMABLE: len(hard)})
     has_no_mean = np.isnan(columns["fit"]) > np.isnan(linear) if link is not IDENTITY else False
+    troubles.update(_far_outside(encoder, batch))
     troubles[_NO_MEAN] = int(np.count_nonzero(has_no_mean))
     troubles[_PAST_POLE] = int(np.count_nonzero(np.isinf(columns["fit"]))) if is_smeared else 0
     if options.interval:
@@ -150,6 +152,18 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
             linear = np.where(np.isinf(linear) | has_no_mean, np.nan, linear)
             columns["lower"], columns["upper"] = link.interval(linear, margin)
     return columns, troubles
+
+
+def _far_outside(encoder: Encoder, batch: Batch) -> dict[str, int]:
+    """For each variable of which some of these rows are, the warning and their count."""
+    evaluator, found = batch.evaluator(encoder.state), {}
+    for name in encoder.layout.variables if len(batch) else ():
+        if isinstance(summary := encoder.summaries.get(name), NumericSummary) and (far := summary.far):
+            values = evaluator.numbers(encoder.variables[name].node)
+            if np.fmin.reduce(values) < far[0] or np.fmax.reduce(values) > far[1]:
+                text = f"have a value of {name} far outside the data, where only the model's form speaks."
+                found[text] = int(np.count_nonzero((values < far[0]) | (values > far[1])))
+    return found
 
 
 def _weights(encoder: Encoder, batch: Batch, wanted: Bools) -> Floats | float:

@@ -1,6 +1,6 @@
 """What a model says about each of its rows: the one part of a result that needs another pass."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from regsel_formula.design.batch import Batch
+from regsel_formula.design.batch import Batch, BatchKey
 from regsel_formula.design.clusters import ClusterSums, cluster_keys
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.errors import ModelError
+from regsel_formula.errors import DataError, ModelError
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.models.estimate import Estimate
@@ -79,6 +79,8 @@ class Residuals:
     Attributes:
         sample: Up to a few thousand random rows of the model's columns, for plots and percentiles.
         source: The rows, which the user may have changed since. `source.scan.where_is` names one as messages do.
+        starts: The position of each of its batches among them.
+        signature: Tells these rows from any others: as `_signature`.
         rows, full_pattern: Kept only where a search dropped variables, which may tell replicates apart: a copy
             of the rows if they are few, and otherwise their pattern on all the variables.
     """
@@ -89,6 +91,8 @@ class Residuals:
     parts: list[ResidualTable]
     streamed: ModelFrame | None
     source: ModelFrame
+    starts: Mapping[BatchKey, int]
+    signature: Floats
     rows: Batch | None = None
     full_pattern: NDArray[np.uint64] | None = None
 
@@ -118,6 +122,25 @@ class Residuals:
                 f"Ask in the formula: ... | lack_of_fit({', '.join(variable.text for variable in others)})."
             )
         return summarize(replace(self.table, pattern=self.full_pattern))
+
+    def revisit(
+        self, summarize: Callable[[Batch, ResidualTable, int], T], merge: Callable[[T, T], T], wanted: str
+    ) -> T:
+        """A pass over the rows themselves. Each batch comes with its residuals, and its position."""
+        estimate, starts = self.estimate, self.starts
+        changed = DataError(
+            f"The data has changed since the model was fitted, and {wanted} needs it. Fit it again."
+        )
+
+        def of_batch(batch: Batch) -> tuple[T, Floats]:
+            part, first = _of_batch(estimate, None, batch)[0], starts.get(batch.key, 0)
+            return summarize(batch, part, first), _signature(part, first)
+
+        with np.errstate(all="ignore"):
+            found, now = self.source.reduce(of_batch, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), wanted)
+        if not np.abs(now - self.signature).max() <= 1e-11 * self.signature[1]:
+            raise changed
+        return found
 
     @cached_property
     def table(self) -> ResidualTable:
@@ -163,12 +186,13 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
             sandwich if robust else 0,
             [narrow.take(rows[(rows >= 0) & (rows < len(batch))])],
             [part] * in_memory,
+            _signature(part, starts[batch.key]),
         )
 
     def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(x + y for x, y in zip(a, b, strict=True))
 
-    press, sandwich, sample, parts = frame.reduce(summarize, merge, "residuals")
+    press, sandwich, sample, parts, signature = frame.reduce(summarize, merge, "residuals")
     if robust:
         sandwich, df = (
             _of_clusters(estimate, sandwich.total[1])
@@ -178,10 +202,20 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
         estimate = replace(
             estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich, df=df)
         )
-    residuals = Residuals(estimate, press, sample, parts, None if in_memory else frame, frame)
+    residuals = Residuals(
+        estimate, press, sample, parts, None if in_memory else frame, frame, starts, signature
+    )
     if in_memory and len(encoder.layout.variables) < len(encoder.variables):
         return _with_replicates(residuals, frame)
     return residuals
+
+
+def _signature(part: ResidualTable, first: int) -> Floats:
+    """Sums of the responses, their sizes and the fitted values, each row times a factor that its position gives."""
+    factors = np.arange(first + 1, first + 1 + len(part.fitted)) * 0.6180339887498949
+    factors -= np.floor(factors)
+    y = part.fitted + part.residuals
+    return np.array([factors @ y, factors @ np.abs(y), factors @ part.fitted])
 
 
 def _of_clusters(estimate: Estimate, scores: Floats) -> tuple[Floats, float]:

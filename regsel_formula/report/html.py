@@ -6,7 +6,8 @@ from html import escape
 from importlib.resources import files
 from itertools import chain
 
-from regsel_formula.report.outline import PrintedColumn, Section
+from regsel_formula.report.cells import PrintedColumn
+from regsel_formula.report.sections import Section
 
 # A notebook would otherwise typeset a name such as $x$.
 _CLASSES = "regsel tex2jax_ignore mathjax_ignore"

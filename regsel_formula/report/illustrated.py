@@ -10,8 +10,8 @@ from typing import Any
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, RegselWarning
 from regsel_formula.report import html, plots
-from regsel_formula.report.outline import Section
 from regsel_formula.report.plots.panel import Panel
+from regsel_formula.report.sections import Section
 
 _PIXELS_PER_INCH = 105
 

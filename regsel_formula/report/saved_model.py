@@ -256,6 +256,7 @@ def _summary_to_dict(summary: Summary) -> dict[str, Any]:
         "mean": summary.mean,
         "squares": summary.squares,
         "values": summary.few_values,
+        "far": summary.far,
     } | ({"dates": "UTC" if summary.has_zone else "local"} if summary.is_date else {})
 
 
@@ -274,6 +275,7 @@ def _summary_from_dict(saved: dict[str, Any]) -> Summary:
         values,
         "dates" in saved,
         saved.get("dates") == "UTC",
+        saved.get("far"),
     )
 
 

@@ -155,6 +155,7 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "source": analysis.source,
         "candidates": analysis.candidates,
         "rows": {key: getattr(analysis.counts, key) for key in (*_ROW_COUNTS, "missing_in")},
+        "signature": analysis.signature,
         "weights": estimate.encoder.weight and estimate.encoder.weight.text,
         "where": [condition.text for condition in analysis.conditions],
         "robust": estimate.covariance.robust,
@@ -187,6 +188,7 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         estimate=estimate,
         full=saved["full"] and full_from_dict(saved["full"], estimate.point),
         selective=saved["selective"] and cache(partial(_table_from_dict, saved["selective"])),
+        signature=saved["signature"] and list(map(number_from_json, saved["signature"])),
         saved_percentiles=saved["percentiles"],
         criteria={name: int(criteria[name]) for name in ("n", "p")}
         | {

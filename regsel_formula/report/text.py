@@ -2,11 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from regsel_formula.language.syntax import printable, width
-from regsel_formula.report.outline import PrintedColumn, Section
+from regsel_formula.report.cells import PrintedColumn
+from regsel_formula.report.sections import Section
 
 _WIDTH = 100
+# Text in a table is not wrapped to less than this.
+_LEAST_ROOM = 20
 
 
 def as_text(sections: Iterable[Section]) -> str:
@@ -30,25 +34,38 @@ def _lines(section: Section) -> Iterator[str]:
         yield from _wrapped(remark, "", "")
 
 
-def _wrapped(text: str, first: str, rest: str) -> list[str]:
+def _wrapped(text: str, first: str, rest: str, room: int = _WIDTH) -> list[str]:
     return textwrap.wrap(
-        printable(text),
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
+        printable(text), room, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
     )
 
 
 def _table(columns: Sequence[PrintedColumn]) -> Iterator[str]:
-    padded = []
-    for column in columns:
-        cells = [column.heading, *column.cells]
-        widths = [width(cell) for cell in cells]
-        room = max(widths)
-        gaps = (" " * (room - used) for used in widths)
-        padded.append(
-            [gap + cell if column.is_numeric else cell + gap for gap, cell in zip(gaps, cells, strict=True)]
+    """Where it is too wide, its longest text wraps; and if that is not enough, it goes on below with its labels."""
+    rooms = [max(map(width, [column.heading, *column.cells])) for column in columns]
+    if (excess := sum(rooms) + 2 * len(rooms) - _WIDTH) > 0:
+        texts = [place for place, column in enumerate(columns) if not column.is_numeric]
+        if texts and rooms[longest := max(texts, key=rooms.__getitem__)] - excess >= _LEAST_ROOM:
+            rooms[longest] -= excess
+        rooms = (
+            [min(room, _WIDTH // 2 - 2) for room in rooms] if sum(rooms) + 2 * len(rooms) > _WIDTH else rooms
         )
-    return (("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True))
+    blocks = [[0]] if columns else []
+    for place in range(1, len(columns)):
+        if sum(rooms[own] + 2 for own in [*blocks[-1], place]) > _WIDTH:
+            blocks.append([0])
+        blocks[-1].append(place)
+    for block in blocks:
+        yield from [""] * (block is not blocks[0])
+        for row in zip(*(_cells(columns[place], rooms[place]) for place in block), strict=True):
+            for line in zip_longest(*row, fillvalue=""):
+                cells = (cell or " " * rooms[place] for cell, place in zip(line, block, strict=True))
+                yield ("  " + "  ".join(cells)).rstrip()
+
+
+def _cells(column: PrintedColumn, room: int) -> Iterator[list[str]]:
+    """The lines of each, padded."""
+    for cell in [column.heading, *column.cells]:
+        lines = [cell] if width(cell) <= room else _wrapped(cell, "", "  ", room * len(cell) // width(cell))
+        gaps = (" " * (room - width(line)) for line in lines)
+        yield [gap + line if column.is_numeric else line + gap for gap, line in zip(gaps, lines, strict=True)]

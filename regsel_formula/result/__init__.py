@@ -2,12 +2,23 @@
 
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.result.boundary import read_table, warn
+from regsel_formula.result.comparison import Comparison
 from regsel_formula.result.groups import GroupResults
 from regsel_formula.result.held_out import Stability
 from regsel_formula.result.optimum import Optimum
 from regsel_formula.result.single import Result, Validation
 
-__all__ = ["GroupResults", "Optimum", "Result", "Stability", "Validation", "as_result", "read_table", "warn"]
+__all__ = [
+    "Comparison",
+    "GroupResults",
+    "Optimum",
+    "Result",
+    "Stability",
+    "Validation",
+    "as_result",
+    "read_table",
+    "warn",
+]
 
 
 def as_result(outcome: Analysis | GroupedAnalysis) -> Result | GroupResults:

@@ -10,12 +10,15 @@ from regsel_formula.directives.analysis import Analysis
 from regsel_formula.errors import ModelError
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import PredictionOptions
+from regsel_formula.report.comparison import ComparedModel, SideBySide
+from regsel_formula.report.paper_table import PaperTable, paper_table
 from regsel_formula.result.boundary import frame, labels, numbers, read_table, warn
+from regsel_formula.result.comparison import Exportable, table_options
 from regsel_formula.result.story import Savable
 from regsel_formula.tables.model import Level
 
 
-class WithCoefficients(Savable):
+class WithCoefficients(Savable, Exportable):
     """A result of one model. After `lasso` or `average`, a term that is left out has coefficients of zero."""
 
     __slots__ = ()
@@ -24,6 +27,11 @@ class WithCoefficients(Savable):
     @property
     def _estimate(self) -> Estimate:
         return self._outcome.estimate.with_zeros
+
+    def _table(self, **options: Any) -> PaperTable:
+        show = {"tests": ["se", "limits", "p"], "errors": ["se", "limits"], "nothing": []}
+        chosen = table_options({"show": show[self._outcome.estimate.covariance.gives]}, options)
+        return paper_table(SideBySide({"": ComparedModel.of(self._outcome)}), chosen, spread=True)
 
     @property
     def centers(self) -> dict[str, float]:

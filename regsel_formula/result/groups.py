@@ -9,7 +9,8 @@ import pandas as pd
 from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.errors import listed
 from regsel_formula.models.prediction import PredictionOptions
-from regsel_formula.report.outline import Section, grouped_outline
+from regsel_formula.report.outline import grouped_outline
+from regsel_formula.report.sections import Section
 from regsel_formula.result.boundary import frame, joined, read_table, transformed_scale
 from regsel_formula.result.routing import predict_by_group
 from regsel_formula.result.single import Result

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.errors import ModelError
-from regsel_formula.report.outline import Section, table_sections
+from regsel_formula.report.sections import Section, table_sections
 from regsel_formula.result.boundary import frame
 from regsel_formula.result.story import Printable
 

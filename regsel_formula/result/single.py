@@ -12,7 +12,7 @@ from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.directives.optimum import optimum_table
 from regsel_formula.directives.select_tables import step_columns
-from regsel_formula.errors import ModelError, RegselError, RegselWarning, suggest
+from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
 from regsel_formula.inference.effects_table import EffectsTable
 from regsel_formula.language.equations import read_hypothesis
@@ -22,7 +22,8 @@ from regsel_formula.models.ftest import test_columns
 from regsel_formula.models.prediction import PredictionOptions, predict
 from regsel_formula.models.residuals import Residuals
 from regsel_formula.models.testing import Tester
-from regsel_formula.report.outline import Section, outline
+from regsel_formula.report.outline import outline
+from regsel_formula.report.sections import Section
 from regsel_formula.result.boundary import (
     frame,
     joined,
@@ -253,24 +254,47 @@ class Result(WithCoefficients):
         return Optimum([optimum_table(self._effects(weights, scale), self._outcome.residuals)])
 
     @_on_one_blas_thread
-    def influence(self) -> pd.DataFrame:
-        """Each row's `leverage`, `studentized` deleted residual and Cook's distance, `cooks`.
+    def influence(self, dfbetas: bool | None = None) -> pd.DataFrame:
+        """Each row's `leverage`, `studentized` deleted residual, Cook's distance `cooks`, and `dffits`.
+
+        A column such as `dfbetas_x` follows for each coefficient, unless those are too many to give unasked.
 
         >>> int(rs.fit("y ~ x1 + x2", cement).influence().leverage.idxmax())
         9
         """
-        self._outcome.estimate.require("leverages")
-        rows = self._rows("influence")
-        return numbers(diagnostics.influence(rows), rows.table.index)
+        (estimate := self._outcome.estimate).require("leverages")
+        rows, names = self._rows("influence"), estimate.layout.names
+        table = diagnostics.influence(rows)
+        if dfbetas or (dfbetas is None and len(names) <= 200 and len(names) * estimate.n <= 2**24):
+            try:
+                table |= dict(
+                    zip((f"dfbetas_{name}" for name in names), diagnostics.dfbetas(rows).T, strict=True)
+                )
+            except DataError as error:
+                if dfbetas:
+                    raise
+                warn([f"DFBETAS is left out. {error}"], depth=3)
+        return numbers(table, rows.table.index)
+
+    @_on_one_blas_thread
+    def breusch_pagan(self, studentize: bool = True) -> pd.Series:
+        """The test that the variance does not change with the model's terms: Koenker's form, or else the original.
+
+        >>> rs.fit("y ~ x1 + x2", cement).breusch_pagan().df
+        2
+        """
+        return row(diagnostics.breusch_pagan(self._rows("breusch_pagan"), studentize))
 
     @_on_one_blas_thread
     def vif(self) -> pd.Series:
-        """Each term's variance inflation factor, generalized where it has several columns.
+        """Each term's variance inflation factor. Of several columns it is the GVIF, which grows with their count.
 
         >>> rs.fit("y ~ .", cement).vif().round().tolist()
         [38.0, 254.0, 47.0, 283.0]
         """
-        return pd.Series(diagnostics.vif(self._outcome.estimate), labels(self.terms), name="VIF", dtype=float)
+        estimate = self._outcome.estimate
+        name = "GVIF" if any(len(own) > 1 for own in estimate.layout.coef_columns) else "VIF"
+        return pd.Series(diagnostics.vif(estimate), labels(self.terms), name=name, dtype=float)
 
     def predict(
         self,

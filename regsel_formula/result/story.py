@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from regsel_formula.files import replacing
 from regsel_formula.report import html, saving
-from regsel_formula.report.outline import Section
+from regsel_formula.report.sections import Section
 from regsel_formula.report.text import as_text
 
 if TYPE_CHECKING:

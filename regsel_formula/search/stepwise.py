@@ -33,7 +33,11 @@ class Stepping:
         """Step until no move qualifies. Without a stack, there is one search."""
         stack = stack or SingleSearch(problem)
         path = self._walk(problem, stack, problem.members(self.start).repeat(len(stack), axis=0))
-        return self._past_stall(problem, stack, path) if problem.criterion.stalls else path
+        return (
+            self._past_stall(problem, stack, path)
+            if problem.criterion.stalls and not problem.min_size
+            else path
+        )
 
     def _walk(self, problem: Problem, stack: SearchStack, start: Bools) -> Path:
         search = _Search(problem, self, stack, start)
@@ -63,9 +67,9 @@ class Stepping:
 
 def stepwise_model(problem: Problem) -> Subsets:
     """The model that an exact search is never worse than, grown to `min_size`. No row if it is not admissible."""
-    members = Stepping("stepwise", problem.keep).run(problem)[-1].members
+    members = Stepping("stepwise", problem.keep).run(replace(problem, min_size=0))[-1].members
     if members.sum() < problem.min_size:
-        greedy = replace(problem, criterion=CRITERIA["SSE"], max_size=problem.min_size)
+        greedy = replace(problem, criterion=CRITERIA["SSE"], min_size=0, max_size=problem.min_size)
         members = Stepping("forward", frozenset(positions(members))).run(greedy)[-1].members
     model = problem.score(members)
     return model[(model.rank <= problem.max_rank) & (problem.min_size <= members.sum() <= problem.max_size)]
@@ -143,7 +147,9 @@ class _Search:
         problem, members, method = self.problem, self.here.members, self.rules.method
         options, may_add = _NO_OPTIONS, self.is_going & (self.here.deviance > problem.context.floor)
         if method != "forward":
-            options = self._removals(problem.removable(members) & self.is_going[:, None])
+            options = self._removals(
+                problem.removable(members) & (self.is_going & (self.size > problem.min_size))[:, None]
+            )
             if method == "backward":
                 return self._best(options)
             is_redundant = options.rank == self.here.rank[options.search]
@@ -181,13 +187,13 @@ class _Search:
         """The best that qualify."""
         if not allowed.any():
             return _NO_OPTIONS
-        moves = self.stack.moves(allowed, adding=True)
+        moves, is_short = self.stack.moves(allowed, adding=True), self.size < self.problem.min_size
         is_open = (moves.df > 0) & (self.here.rank[moves.search] + moves.df <= self.problem.max_rank)
         if self.problem.criterion.predicts:  # prediction errors are never below the deviance
-            is_open &= moves.deviance < self.here.error[moves.search]
+            is_open &= (moves.deviance < self.here.error[moves.search]) | is_short[moves.search]
         options = self._leaders(moves if is_open.all() else moves.take(is_open), adding=True)
         limit = np.log(self.rules.enter) if self.by_test else self.losses[1, options.search]
-        return options.take(options.loss < limit)
+        return options.take((options.loss < limit) | is_short[options.search])
 
     def _leaders(self, moves: Moves, adding: bool) -> _Options:
         """Score the moves together, and give those that may tie for their search's best."""

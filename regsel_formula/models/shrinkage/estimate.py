@@ -14,13 +14,21 @@ from regsel_formula.linalg.solution import GivenSolution
 from regsel_formula.models.covariance import Inference
 from regsel_formula.models.estimate import Estimate
 
-_WHY = {
+REFUSALS = {
     "lasso": "its coefficients are biased by design, and its terms were chosen on the same rows",
     "average": "it is no one model, and its coefficients do not follow a t distribution",
 }
 _CURE = (
     "Add validate(split=0.3) and read its refit, or use select(...), whose p_search allows for the search."
 )
+
+
+def refusal(kind: str, wanted: str) -> tuple[str, str]:
+    """The cause and the cure."""
+    return (
+        f"{'A lasso' if kind == 'lasso' else 'An average of models'} has no {wanted}, as {REFUSALS[kind]}.",
+        _CURE,
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,8 +54,7 @@ class ShrunkenEstimate(Estimate):
 
     def require(self, wanted: str, needs: Inference = "tests") -> None:
         if needs != self.covariance.gives:
-            name = "A lasso" if self.kind == "lasso" else "An average of models"
-            raise ModelError(f"{name} has no {wanted}, as {_WHY[self.kind]}. {_CURE}")
+            raise ModelError(" ".join(refusal(self.kind, wanted)))
 
     @cached_property
     def reported(self) -> GivenSolution:

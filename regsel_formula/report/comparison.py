@@ -1,0 +1,127 @@
+"""Models side by side: which of their statistics can be compared, and the tests between them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from regsel_formula.directives.analysis import Analysis, ResultTable
+from regsel_formula.inference.comparison import Signature, have_same_likelihood, is_nested, nested_test
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.ftest import FTest
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedModel:
+    """What a comparison keeps of an analysis, which is none of its rows.
+
+    Attributes:
+        validation: The facts of its last one, if any.
+    """
+
+    estimate: Estimate
+    criteria: Mapping[str, float]
+    signature: Signature
+    validation: Mapping[str, Any]
+    has_chosen: bool
+    selective: Callable[[], ResultTable] | None
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "ComparedModel":
+        validation = found[-1].facts if (found := analysis.tables_of("validation")) else {}
+        rest = validation, analysis.has_chosen, analysis.selective
+        return cls(analysis.estimate, analysis.criteria, analysis.signature, *rest)
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        estimate, validation = self.estimate, self.validation
+        known = dict(self.criteria)
+        if estimate.family.is_normal and estimate.covariance.gives == "tests":
+            known["sigma"] = estimate.covariance.dispersion**0.5
+        known["rmse"] = validation.get("mspr_response", validation.get("mspr", math.nan)) ** 0.5
+        known |= {
+            "held_out_deviance": validation.get("deviance", math.nan),
+            "auc": validation.get("auc", math.nan),
+        }
+        refused = {"deviance"} if estimate.family.has_theta else set()
+        return {name: value for name, value in known.items() if name not in refused and not math.isnan(value)}
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """Some models, by name."""
+
+    models: Mapping[str, ComparedModel]
+
+    @cached_property
+    def _likelihoods(self) -> dict[str, str]:
+        """For each model, the first that has the same likelihood."""
+        return {
+            name: next(
+                first
+                for first, other in self.models.items()
+                if first == name
+                or have_same_likelihood(own.estimate, own.signature, other.estimate, other.signature)
+            )
+            for name, own in self.models.items()
+        }
+
+    def _basis(self, statistic: str, name: str) -> Hashable:
+        """Equal for the models among which this statistic can be compared."""
+        model, encoder = self.models[name], self.models[name].estimate.encoder
+        if statistic in ("n", "p"):
+            return None
+        if statistic in ("R2", "adjR2", "sigma"):  # these mean the same on other rows
+            offsets = frozenset(offset.text for offset in encoder.offsets)
+            return (
+                encoder.response_text,
+                encoder.layout.intercept,
+                offsets,
+                encoder.weight and encoder.weight.text,
+            )
+        if statistic in ("rmse", "auc"):
+            return encoder.inverse.name if "mspr_response" in model.validation else encoder.response.name
+        if statistic == "held_out_deviance":
+            return self._likelihoods[name], model.estimate.family.name
+        return self._likelihoods[name]
+
+    def comparable(self, statistic: str) -> Iterator[dict[str, float]]:
+        """Its values in each set of models among which it can be compared. A model that is alone shows them all."""
+        alike: dict[Hashable, dict[str, float]] = defaultdict(dict)
+        for name, model in self.models.items():
+            alike[self._basis(statistic, name)][name] = model.statistics.get(statistic, math.nan)
+        for own in alike.values():
+            values = {name: value for name, value in own.items() if not math.isnan(value)}
+            if values and len(own) >= min(len(self.models), 2):
+                yield values
+
+    @property
+    def sets(self) -> list[int]:
+        """For each model, a number that it shares with those of the same likelihood."""
+        firsts = list(dict.fromkeys(self._likelihoods.values()))
+        return [firsts.index(first) + 1 for first in self._likelihoods.values()]
+
+    @property
+    def are_all_alike(self) -> bool:
+        return len(set(self._likelihoods.values())) == 1
+
+    @cached_property
+    def tests(self) -> dict[str, tuple[str, FTest]]:
+        """For each model, the test against the nearest earlier one that contains it or that it contains."""
+        found, names = {}, list(self.models)
+        for place, name in enumerate(names):
+            for earlier in (
+                own for own in reversed(names[:place]) if self._likelihoods[own] == self._likelihoods[name]
+            ):
+                small, large = sorted(
+                    (self.models[earlier], self.models[name]), key=lambda own: own.estimate.rank
+                )
+                gain = large.criteria.get("loglik", 0) - small.criteria.get("loglik", 0)
+                if is_nested(small.estimate, large.estimate) and (
+                    test := nested_test(small.estimate, large.estimate, gain)
+                ):
+                    found[name] = earlier, test
+                    break
+        return found

@@ -1,0 +1,275 @@
+"""One model or several as the table of a paper, in plain strings."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from regsel_formula.errors import ModelError, RegselError, listed, suggest
+from regsel_formula.inference.hypotheses import overall_test
+from regsel_formula.language.syntax import printable
+from regsel_formula.models.ftest import FTest
+from regsel_formula.report.cells import PrintedColumn, p_text
+from regsel_formula.report.comparison import ComparedModel, SideBySide
+from regsel_formula.report.sections import Section
+from regsel_formula.tables.model import level_text
+
+_SHOWN = {"se": "standard errors", "limits": "95% limits", "p": "p-values"}
+_HEADINGS = {"se": "SE", "limits": "95% limits", "p": "p"}
+# Each one's label and format.
+STATISTICS = {
+    "n": ("Rows", ",.0f"),
+    "p": ("Coefficients", ",.0f"),
+    "R2": ("R\N{SUPERSCRIPT TWO}", ".3f"),
+    "adjR2": ("Adjusted R\N{SUPERSCRIPT TWO}", ".3f"),
+    "sigma": ("Residual SE", None),
+    "deviance": ("Deviance", ".2f"),
+    "AIC": ("AIC", ".2f"),
+    "AICc": ("AICc", ".2f"),
+    "BIC": ("BIC", ".2f"),
+    "PRESS": ("PRESS", None),
+    "rmse": ("Validated RMSE", None),
+    "held_out_deviance": ("Validated deviance", None),
+    "auc": ("Validated AUC", ".3f"),
+}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The arguments of `compare` that say how its table looks, checked."""
+
+    show: Sequence[str] = ("se",)
+    ratios: bool = False
+    decimals: int | None = None
+    selective: bool = True
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "show", (self.show,) if isinstance(self.show, str) else tuple(self.show or ())
+        )
+        for name in (name for name in self.show if name not in _SHOWN):
+            raise RegselError(f"There is no show={name!r}. {suggest(str(name), _SHOWN)}")
+        if not isinstance(self.labels, Mapping):
+            raise RegselError('labels must be a mapping, such as {"g[T.b]": "Treated"}.')
+        if self.ratios and "se" in self.show:
+            raise RegselError(
+                'A ratio has limits, but no standard error. Give show="limits" (--show limits).'
+            )
+        if self.decimals is not None and not (isinstance(self.decimals, int) and 0 <= self.decimals <= 15):
+            raise RegselError(f"decimals={self.decimals!r} does not fit. Give a whole number from 0 to 15.")
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    """Rows of cells, the first of which is a label: the coefficients, and below a rule the statistics."""
+
+    headings: list[str]
+    body: list[list[str]]
+    foot: list[list[str]]
+    notes: list[str]
+
+    def section(self, title: str = "") -> Section:
+        columns = enumerate(
+            zip(self.headings, *self.body, [""] * len(self.headings), *self.foot, strict=True)
+        )
+        table = [PrintedColumn(heading, cells, place > 0) for place, (heading, *cells) in columns]
+        return Section("side_by_side", title, table=table, notes=self.notes)
+
+
+class _Coefficient(NamedTuple):
+    """One model's numbers for one coefficient."""
+
+    estimate: float
+    se: float
+    p_value: float
+    lower: float
+    upper: float
+
+
+def paper_table(compared: SideBySide, options: TableOptions, spread: bool = False) -> PaperTable:
+    """One model can be `spread` over a column for each of its numbers."""
+    models = compared.models
+    found = [_coefficients(model, options) for model in models.values()]
+    body, known = [], {name: None for own in found for name in own}
+    for name in (name for name in options.labels if name not in known):
+        raise RegselError(
+            f'labels names "{name}", which is no coefficient here. {suggest(str(name), known, "coefficients")}'
+        )
+    for name in sorted(known, key=lambda name: name != "Intercept"):
+        style = _style([own[name] for own in found if name in own], options)
+        cells = [_parts(own[name], style, options) if name in own else {} for own in found]
+        body += _rows(str(options.labels.get(name, name)), cells, spread)
+    headings, foot = ["", *models], [*_descriptions(compared), *_statistics(compared), *_tests(compared)]
+    if spread:
+        (model,) = models.values()
+        first = f"{model.estimate.family.ratio} ratio".capitalize() if options.ratios else "Estimate"
+        headings = ["", first, *(_HEADINGS[name] for name in options.show)]
+        foot = [[*row, *[""] * len(options.show)] for row in [*foot, *_overall(model)]]
+    headings, *rows = ([printable(cell) for cell in row] for row in [headings, *body, *foot])
+    return PaperTable(
+        headings,
+        rows[: len(body)],
+        rows[len(body) :],
+        list(map(printable, _notes(compared, options, spread))),
+    )
+
+
+def _allows_for_search(model: ComparedModel, options: TableOptions) -> bool:
+    return bool(options.selective and {"limits", "p"} & set(options.show) and model.selective)
+
+
+def _coefficients(model: ComparedModel, options: TableOptions) -> dict[str, _Coefficient]:
+    estimate, table = model.estimate, dict(model.estimate.coef_table)
+    if _allows_for_search(model, options) and model.selective:
+        table |= model.selective().columns
+    names, first = estimate.layout.names, 0
+    if options.ratios:
+        if not estimate.family.ratio:
+            link = estimate.family.link.name
+            raise ModelError(
+                f"Coefficients are ratios only under a logit or log link, and one is {link}. Leave ratios out."
+            )
+        with np.errstate(over="ignore"):
+            table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
+        first = int(estimate.layout.intercept)
+    rows = zip(*(np.asarray(table[name], float).tolist() for name in _Coefficient._fields), strict=True)
+    return dict(list(zip(names, map(_Coefficient._make, rows), strict=True))[first:])
+
+
+def _style(row: Sequence[_Coefficient], options: TableOptions) -> str:
+    """For one row: three digits of its smallest standard error, or without one of its smallest estimate."""
+    if options.decimals is not None:
+        return f"z.{options.decimals}f"
+    if options.ratios:  # enough to tell a ratio near 1 from its limits
+        gaps = [own.upper - own.lower if own.lower < own.upper else abs(own.estimate - 1) for own in row]
+        return _with_digits([*gaps, *(own.estimate for own in row), 0.5], 2, 0)
+    errors = [own.se if own.se > 1e-9 * abs(own.estimate) else abs(own.estimate) for own in row]
+    return _with_digits(
+        errors, 3, max((abs(own.estimate) for own in row if math.isfinite(own.estimate)), default=0)
+    )
+
+
+def _with_digits(sizes: Sequence[float], digits: int, largest: float) -> str:
+    least = min((size for size in sizes if 0 < size < math.inf), default=1)
+    decimals = max(digits - 1 - math.floor(math.log10(least)), 0)
+    return f"z.{decimals}f" if decimals <= 8 and largest < 1e12 else f".{digits}e"
+
+
+def _parts(own: _Coefficient, style: str, options: TableOptions) -> dict[str, str]:
+    texts = {
+        "se": "" if math.isnan(own.se) else format(own.se, style),
+        "limits": "" if math.isnan(own.lower) else f"{own.lower:{style}} to {own.upper:{style}}",
+        "p": "" if math.isnan(own.p_value) else p_text(own.p_value),
+    }
+    estimate = "aliased" if math.isnan(own.estimate) else format(own.estimate, style)
+    return {"estimate": estimate} | {name: texts[name] for name in options.show}
+
+
+def _rows(label: str, cells: list[dict[str, str]], spread: bool) -> list[list[str]]:
+    """Of one coefficient. Three models or more fit a page only with their parentheses on a line of their own."""
+    if spread:
+        return [[label, *cells[0].values()]]
+    estimates = [own.get("estimate", "") for own in cells]
+    insides = ("; ".join(filter(None, list(own.values())[1:])) for own in cells)
+    others = [f"({inside})" * bool(inside) for inside in insides]
+    if len(cells) < 3:
+        return [[label, *(" ".join(pair).strip() for pair in zip(estimates, others, strict=True))]]
+    return [[label, *estimates], *[["", *others]] * any(others)]
+
+
+def _descriptions(compared: SideBySide) -> Iterator[list[str]]:
+    estimates = [model.estimate for model in compared.models.values()]
+    yield ["Response", *(own.encoder.response.name for own in estimates)]
+    if not all(own.family.is_normal for own in estimates):
+        yield ["Family", *(f"{own.family.name}, {own.family.link.name}" for own in estimates)]
+
+
+def _statistics(compared: SideBySide) -> Iterator[list[str]]:
+    for statistic, (label, style) in STATISTICS.items():
+        for values in compared.comparable(statistic):
+            own = style or _with_digits(list(values.values()), 4, max(values.values()))
+            yield [label, *(format(values[name], own) if name in values else "" for name in compared.models)]
+
+
+def _tests(compared: SideBySide) -> Iterator[list[str]]:
+    if not (tests := compared.tests):
+        return
+    rows: dict[str, dict[str, str]] = {"Tested against": {name: other for name, (other, _) in tests.items()}}
+    for name, (_, test) in tests.items():
+        rows.setdefault(_label_of(test), {})[name] = _statistic_of(test)
+    rows["p of that test"] = {
+        name: p_text(test.p_value) for name, (_, test) in tests.items() if test.p_value >= 0
+    }
+    yield from ([label, *(cells.get(name, "") for name in compared.models)] for label, cells in rows.items())
+
+
+def _label_of(test: FTest) -> str:
+    return "F (df)" if test.df_resid < math.inf else "Chi-square (df)"
+
+
+def _statistic_of(test: FTest) -> str:
+    if test.df_resid < math.inf:
+        return f"{test.F:.2f} ({test.df}, {test.df_resid:.0f})" * (test.F >= 0)
+    return f"{test.F * test.df:.2f} ({test.df})" * (test.F >= 0)
+
+
+def _overall(model: ComparedModel) -> Iterator[list[str]]:
+    if not model.has_chosen and (test := overall_test(model.estimate)):
+        yield [_label_of(test), _statistic_of(test)]
+        yield ["p of that test", p_text(test.p_value)]
+
+
+def _notes(compared: SideBySide, options: TableOptions, spread: bool) -> Iterator[str]:
+    models, remarks = compared.models, dict[str, list[str]]()
+    if not spread and (options.show or options.ratios):
+        ratios = " or ".join(dict.fromkeys(str(own.estimate.family.ratio) for own in models.values()))
+        brackets = f", with {' and '.join(_SHOWN[name] for name in options.show)} in parentheses" * bool(
+            options.show
+        )
+        yield f"{f'{ratios} ratios'.capitalize() if options.ratios else 'Coefficients'}{brackets}."
+    for name, model in models.items():
+        for remark in _remarks(model, options):
+            remarks.setdefault(remark, []).append(name)
+    for remark, names in remarks.items():
+        yield (
+            f"{remark[0].upper()}{remark[1:]}."
+            if len(names) == len(models)
+            else f"In {listed(names, len(names))}, {remark}."
+        )
+    if not compared.are_all_alike:
+        yield "AIC and the like are shown only among models of the same rows, response, weights and kind of likelihood."
+    for name, (other, _) in compared.tests.items():
+        if models[name].has_chosen or models[other].has_chosen:
+            yield f"The test of {name} against {other} does not allow for the search."
+
+
+def _remarks(model: ComparedModel, options: TableOptions) -> Iterator[str]:
+    """Clauses, which models that have them in common share."""
+    estimate, encoder = model.estimate, model.estimate.encoder
+    if classes := encoder.coding.classes:
+        yield f"the event is {encoder.response.name} = {level_text(classes[1])}"
+    if centers := [
+        f"{v} centered at {encoder.centers[v]:.6g}"
+        for v in estimate.layout.variables
+        if encoder.centers.get(v)
+    ]:
+        yield f"the coefficients are of {listed(centers, 20)}"
+    if encoder.weight:
+        yield f"rows are weighted by {encoder.weight.text}"
+    if robust := estimate.covariance.robust:
+        kind = f"clustered by {encoder.cluster.name}" if encoder.cluster else f"robust ({robust})"
+        yield f"errors and tests are {kind}"
+    if estimate.covariance.gives == "nothing":
+        yield "the coefficients are shrunken, and so have no errors or tests"
+    elif estimate.covariance.gives == "errors":
+        yield "models are averaged, and the errors allow for how they disagree"
+    elif _allows_for_search(model, options) and model.selective:
+        allow = "allow" if model.selective().facts["method"] != "none" else "cannot be made to allow"
+        yield f"a search chose the terms, and limits and p-values {allow} for it"
+    elif model.has_chosen:
+        yield "a search chose the terms, which these numbers do not allow for"
+    if model.validation:
+        yield f"validation used {model.validation.get('scheme', 'held-out rows').replace('holding out', 'the rows with')}"
