@@ -10,7 +10,7 @@ from regsel_formula.directives.analysis import Columns, ResultTable
 from regsel_formula.directives.select_tables import FIRST_ROWS, term_names
 from regsel_formula.directives.shrunken import shrunken_fit, surface_of, written
 from regsel_formula.directives.study import Procedure, Selection, Study
-from regsel_formula.errors import counted
+from regsel_formula.errors import ModelError, counted
 from regsel_formula.language.options import Directive, Option, between, one_of
 from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.models.covariance import Covariance
@@ -32,6 +32,8 @@ def _choose(study: Study, directive: Directive) -> Selection:
     problem, within = posing.pose(study, directive, CRITERIA[name]), directive["within"]
     posing.check_exact_memory(study)
     models, proven, is_cut = exact.near_best(problem, within, MOST_AVERAGED, directive["time_limit"])
+    if np.isinf(problem.losses(models)[0]).all():
+        raise ModelError(f"With so few rows, {name} is infinite for every model. Use more rows, or BIC.")
     weights = model_weights(problem.losses(models)[0])
     text = written(directive, name, f"within={within!r}".removesuffix(".0"))
 
@@ -72,7 +74,8 @@ def _fit(
         return _fit(other, directive, text, posed, members[:, positions(found.fit.members)], weights, rank)
 
     uncertainty = found.covariance, Covariance(found.dispersion, df, gives="errors")
-    return shrunken_fit(study, directive, text, surface, found.fit, again, uncertainty)
+    fit = shrunken_fit(study, directive, text, surface, found.fit, again, uncertainty)
+    return replace(fit, inclusion=(weights @ members)[found.fit.members[0]].tolist())
 
 
 def _models_table(

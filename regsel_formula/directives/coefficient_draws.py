@@ -1,6 +1,7 @@
 """How the coefficients vary over the resamples of `stability`, as Heinze, Wallisch and Dunkler (2018) report it."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Study
 from regsel_formula.errors import listed
 from regsel_formula.inference.groups import on_common_coding
-from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.fitter import Fit
 
 _MOST_SHOWN = 30
@@ -23,25 +24,24 @@ class CoefficientDraws:
 
     study: Study
     values: list[Floats] = field(default_factory=list)
-    chosen: list[Bools] = field(default_factory=list)
+    shares: list[Floats] = field(default_factory=list)
 
     def add(self, fit: Fit) -> None:
-        values, chosen = self._of(fit)
-        self.values.append(values)
-        self.chosen.append(chosen)
+        self.values.append(self._of(fit))
+        self.shares.append(self._holding(fit.shares))
 
-    def _holding(self, names: frozenset[str]) -> Bools:
-        """Which coefficients belong to these terms, or are the intercept."""
+    def _holding(self, shares: Mapping[str, float]) -> Floats:
+        """For each coefficient, its term's share, or 1 for the intercept."""
         layout = self.study.design.encoder.layout
-        held = np.ones(len(layout.names), bool)
+        held = np.ones(len(layout.names))
         for term, columns in zip(layout.terms, layout.coef_columns, strict=True):
-            held[columns] = term.name in names
+            held[columns] = shares.get(term.name, 0)
         return held
 
-    def _of(self, fit: Fit) -> tuple[Floats, Bools]:
+    def _of(self, fit: Fit) -> Floats:
         """0 for a term that is absent, and NaN for a coefficient of one that is present but not estimable."""
         whole = self.study.design.encoder
-        estimate, chosen = on_common_coding(fit, whole), self._holding(frozenset(fit.names))
+        estimate, chosen = on_common_coding(fit, whole), self._holding(fit.shares) > 0
         coef = (
             estimate.coef
             if estimate.rank == len(estimate.coef)
@@ -51,8 +51,8 @@ class CoefficientDraws:
         if not own.keys() <= set(
             whole.layout.names
         ):  # without an intercept, another factor has taken its part
-            return np.full(len(chosen), np.nan), chosen
-        return np.where(chosen, [own.get(name, np.nan) for name in whole.layout.names], 0), chosen
+            return np.full(len(chosen), np.nan)
+        return np.where(chosen, [own.get(name, np.nan) for name in whole.layout.names], 0)
 
     def _full(self) -> tuple[Floats, Floats]:
         """With its standard errors; NaN if there are too few rows for all the candidates."""
@@ -66,7 +66,7 @@ class CoefficientDraws:
         return full, se
 
     def tables(self) -> list[ResultTable]:
-        values, chosen, (full, se) = np.array(self.values), np.array(self.chosen), self._full()
+        values, chosen, (full, se) = np.array(self.values), np.array(self.shares), self._full()
         names = self.study.design.encoder.layout.names
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of columns without a value
             found = np.nanpercentile(values.clip(-_FAR, _FAR), [50, 2.5, 97.5], axis=0)
@@ -76,14 +76,14 @@ class CoefficientDraws:
                 "coefficient": np.array(names, object),
                 "full": full,
                 "full_se": se,
-                "estimate": self._of(self.study.fit)[0],
+                "estimate": self._of(self.study.fit),
                 "share": chosen.mean(axis=0),
                 "median": median,
                 "lower": lower,
                 "upper": upper,
                 "rmsd_ratio": rmsd / se,
                 "bias": np.nanmean(np.where(chosen, values, np.nan), axis=0) / full - 1,
-                "kept": self._holding(self.study.kept),
+                "kept": self._holding(dict.fromkeys(self.study.kept, 1)) > 0,
             }
         order = np.argsort(-chosen.mean(axis=0), kind="stable")
         notes = [

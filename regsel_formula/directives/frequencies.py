@@ -20,19 +20,23 @@ class SelectionFrequencies:
     Attributes:
         noun: What one resample is called.
         models: How often each was chosen, by the names of its terms.
+        terms: The sum of each one's shares.
         thin_factors: How often each factor lost a level.
     """
 
     whole: Design
     noun: str
     models: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    terms: dict[str, float] = field(default_factory=dict)
     failures: list[RegselError] = field(default_factory=list)
     lost_level: int = 0
     thin_factors: Counter[str] = field(default_factory=Counter)
     unproven: int = 0
 
     def add(self, study: Study) -> Self:
-        self.models[tuple(study.fit.names)] += 1
+        self.models[study.fit.mostly_in] += 1
+        for name, share in study.fit.shares.items():
+            self.terms[name] = self.terms.get(name, 0) + share
         own, whole = study.design.encoder.layout.levels, self.whole.encoder.layout.levels
         # A level that merges in a resample is not lost, and nor is one that is no longer the reference.
         variables = self.whole.encoder.variables
@@ -65,14 +69,13 @@ class SelectionFrequencies:
 
     def shares(self, kind: str, title: str, study: Study) -> ResultTable:
         """The commonest first; `chosen` marks the terms of the model on all rows."""
-        counts = Counter({term.name: 0 for term in self.whole.encoder.layout.terms})
-        for terms, count in self.models.items():
-            counts.update(dict.fromkeys(terms, count))
+        counts = {term.name: 0.0 for term in self.whole.encoder.layout.terms} | self.terms
         names, total, chosen = (
-            [name for name, _ in counts.most_common()],
+            sorted(counts, key=lambda name: -counts[name]),
             self.models.total(),
-            set(study.fit.names),
+            study.fit.mostly_in,
         )
+        note = "A term's share is its mean weight in the average. A model has the terms with at least half the weight."
         table = {
             "term": names,
             "share": [counts[name] / total for name in names],
@@ -80,4 +83,10 @@ class SelectionFrequencies:
         }
         ever = sum(count > 0 for count in counts.values())
         facts = {"runs": total, "failed": len(self.failures), "lost_level": self.lost_level}
-        return ResultTable(kind, title, table, facts=facts | {"shown": min(ever, _MOST_SHOWN)})
+        return ResultTable(
+            kind,
+            title,
+            table,
+            [note] * bool(study.fit.inclusion),
+            facts=facts | {"shown": min(ever, _MOST_SHOWN)},
+        )

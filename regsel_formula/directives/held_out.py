@@ -134,9 +134,14 @@ def with_refit(
     if count := int((~is_estimable).sum()):
         lacking = listed(f"{name} = {level}" for name, level in lacking_levels(estimate, fit))
         why = f"they have no row with {lacking}" if lacking else "a cell is empty, or columns are aliased"
+        why = "they are too few" if fit.estimate.rank == fit.estimate.n and not lacking else why
         warnings = [f"The held-out rows cannot estimate {counted(count, 'coefficient')}: {why}."]
     models = {"model": trained, "refit": conclude(Study(trained.source, fit))}
-    formula = trained.formula if estimate.covariance.gives == "tests" else "the same terms, without shrinkage"
+    formula = (
+        trained.formula
+        if estimate.covariance.gives == "tests"
+        else "its terms, unshrunken on the held-out rows"
+    )
     return [
         replace(errors[0], models=models),
         *errors[1:],

@@ -22,7 +22,12 @@ from regsel_formula.models.shrinkage.surface import Coefficients
 from regsel_formula.search.problem import Problem
 
 _MOST_IN_PATH = 60
-_fraction = between(-1e-300, 1 + 1e-15, "a number from 0 to 1")
+
+
+def _fraction(node: Node) -> float:
+    return (
+        node.number if node.number == 0 or node.number == 1 else between(0, 1, "a number from 0 to 1")(node)
+    )
 
 
 def lasso_of(problem: Problem, mix: float = 1.0) -> Lasso:
@@ -50,8 +55,8 @@ def _is_tuned(directive: Directive) -> bool:
 
 def _check(directive: Directive) -> None:
     posing.check_seed(directive)
-    for option in ("folds", "seed") * (not _is_tuned(directive)) + ("rule",) * ("penalty" in directive):
-        if option in directive:
+    for option in ["rule"] if _is_tuned(directive) else ["rule", "folds", "seed"]:
+        if "penalty" in directive and option in directive:
             raise directive.error(
                 option, f"{option} does not apply, as penalty= is given.", "Remove one of the two."
             )
@@ -141,6 +146,10 @@ def _choice_table(
     notes = ["CV chose this, so it understates the error on new rows. validate() gives an honest one."]
     if len(tuning.penalties) > 1 and facts["penalty"] == tuning.penalties[-1]:
         notes.append("That is the least penalty tried, so a smaller one, given as penalty=, may do better.")
+    if np.isnan(tuning.fits.coef).any():
+        notes.append("The path ends early, as a fit did not converge at a smaller penalty.")
+    if len(tuning.penalties) == 1 and "penalty" not in directive:
+        notes = ["No term is left to penalize or could come in, so any penalty gives this fit."]
     folds = directive["folds"]
     title += f", by {folds} folds" if isinstance(folds, int) else f", by the folds of {folds.name}"
     return ResultTable("lasso", title, as_columns(rows, list(rows[0])), notes, facts=facts)
@@ -167,7 +176,7 @@ def _path_tables(
         path.coef[:, 1:] / lasso.surface.weight(None) ** 0.5,
         names[lasso.surface.candidates.intercept :],
     )
-    is_in = coef != 0
+    is_in = np.abs(coef) > 0
     order = np.lexsort((-is_in.sum(axis=0), -np.abs(coef[np.abs(penalties - penalty).argmin()])))
     order = order[is_in.any(axis=0)[order]][:_MOST_IN_PATH]
     columns = {
@@ -186,7 +195,7 @@ LASSO = Procedure(
     options=(
         Option(
             "penalty",
-            between(0, 1e300, "a positive number, or leave it out to have it cross-validated"),
+            between(1e-200, 1e200, "a positive number, or leave it out to have it cross-validated"),
             "Of the absolute standardized coefficients, as glmnet's lambda. Default: by cross-validation.",
         ),
         Option("mix", _fraction, "The lasso's share of the penalty; the rest is the ridge's.", 1),

@@ -62,11 +62,8 @@ def shrunken_fit(
             root[:, columns] = (vectors * np.sqrt(np.maximum(values, 0) / (covariance.dispersion or 1))).T
             root = candidates.unstandardize(root).T[columns]
         else:
-            df = n - len(columns) if len(columns) < n else n
-            covariance = Covariance(deviance / df if fitter.family.is_normal else np.nan, df, gives="nothing")
-            covariance = (
-                covariance if fitter.family.has_dispersion else Covariance(1.0, np.inf, gives="nothing")
-            )
+            df = np.inf if not fitter.family.has_dispersion else n - len(columns) if len(columns) < n else n
+            covariance = Covariance(deviance / df if fitter.family.is_normal else 1.0, df, gives="nothing")
             root = np.zeros((len(columns), 0))
         layout, null_space = encoder.layout, NullSpace.empty(len(columns))
         if len(columns) < n and any(

@@ -29,7 +29,7 @@ def _describe(study: Study, stability: Directive) -> list[ResultTable]:
                 resamples.failures.append(error)
             bar.advance()
     resamples.require_one()
-    total, chosen = resamples.models.total(), tuple(study.fit.names)
+    total, chosen = resamples.models.total(), study.fit.mostly_in
     terms = resamples.shares("stability_terms", f"Stability: share of {total:,} {noun}s", study)
     models, counts = zip(*resamples.models.most_common(), strict=True)
     table = {"terms": list(models), "share": [count / total for count in counts]}

@@ -28,7 +28,11 @@ def with_adjusted(table: EffectsTable, covariance: Covariance, cells: int, metho
     columns.insert(list(found).index("p_value") + 1, ("p_adjusted", np.transpose(adjusted).ravel()))
     family = "comparisons in each cell" if cells > 1 else f"{np.isfinite(families).sum():,} comparisons"
     note = f"p_adjusted is {method}'s, for the {family}. The limits are not adjusted."
-    return EffectsTable(table.title, dict(columns), table.notes + [note] * (families.shape[1] > 1))
+    return EffectsTable(
+        table.title,
+        dict(columns),
+        table.notes + [note] * (families.shape[1] > 1 and covariance.gives == "tests"),
+    )
 
 
 def stacked(tables: Sequence[EffectsTable], references: Sequence[Level]) -> EffectsTable:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import repeat
 
 from regsel_formula.design.design import Design, learn_design
 from regsel_formula.design.model_frame import Sampler
@@ -122,12 +123,14 @@ class Fit:
     Attributes:
         solve: Gives the coefficients. A directive that shrinks or averages them brings its own.
         again: Fits all of another fitter's terms in the same way. They are these terms, coded otherwise.
+        inclusion: In an average, each term's summed weight.
     """
 
     fitter: Fitter
     terms: tuple[int, ...]
     solve: Callable[[], tuple[Estimate, Likelihood | None]]
     again: Callable[[Fitter], "Fit"] = lambda fitter: fitter.fit(fitter.all_terms)
+    inclusion: Sequence[float] | None = None
 
     @cached_property
     def _found(self) -> tuple[Estimate, Likelihood | None]:
@@ -174,6 +177,16 @@ class Fit:
     def term_list(self) -> list[Term]:
         candidates = self.fitter.design.encoder.layout.terms
         return [candidates[term] for term in self.terms]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """How far each of its terms is in."""
+        return dict(zip(self.names, self.inclusion or repeat(1.0), strict=False))
+
+    @property
+    def mostly_in(self) -> tuple[str, ...]:
+        """Its terms; but of an average, only those with at least half the weight."""
+        return tuple(name for name, share in self.shares.items() if share >= 0.5)
 
     @property
     def names(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -136,8 +136,13 @@ class Residuals:
             part, first = _of_batch(estimate, None, batch)[0], starts.get(batch.key, 0)
             return summarize(batch, part, first), _signature(part, first)
 
+        def both(a: tuple[T, Floats], b: tuple[T, Floats]) -> tuple[T, Floats]:
+            return merge(a[0], b[0]), a[1] + b[1]
+
         with np.errstate(all="ignore"):
-            found, now = self.source.reduce(of_batch, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), wanted)
+            if estimate.n <= _SAMPLE_ROWS:  # the sample is a copy of them all
+                return reduce(both, map(of_batch, self.sample))[0]
+            found, now = self.source.reduce(of_batch, both, wanted)
         if not np.abs(now - self.signature).max() <= 1e-11 * self.signature[1]:
             raise changed
         return found

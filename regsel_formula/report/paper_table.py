@@ -272,4 +272,5 @@ def _remarks(model: ComparedModel, options: TableOptions) -> Iterator[str]:
     elif model.has_chosen:
         yield "a search chose the terms, which these numbers do not allow for"
     if model.validation:
-        yield f"validation used {model.validation.get('scheme', 'held-out rows').replace('holding out', 'the rows with')}"
+        scheme = model.validation.get("scheme", "held-out rows")
+        yield f"validation used {scheme.replace('holding out', 'the rows with')}"

@@ -61,4 +61,10 @@ def _worth_printing(table: ResultTable) -> Columns:
     if table.kind == "validation" and facts["mspr"] == facts["mspr_full"]:  # this model is the full one
         rows = [row for row, label in enumerate(next(iter(columns.values()))) if "full model" not in label]
         return {name: [own[row] for row in rows] for name, own in columns.items()}
+    if table.kind in ("means", "slopes", "differences"):  # a shrunken model has no tests, or not even errors
+        return {
+            name: own
+            for name, own in columns.items()
+            if name == "estimate" or any(value == value for value in own)
+        }
     return columns

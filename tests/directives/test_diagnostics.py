@@ -50,8 +50,8 @@ def test_those_of_a_logistic_model_are_the_one_step_approximation():
     np.testing.assert_allclose(found["dfbetas_" + peer.params.index], influence.dfbetas, atol=1e-6)
 
 
-def test_dfbetas_is_left_out_once_the_data_has_changed():
-    data = {name: own.to_numpy().copy() for name, own in rows(2).items()}
+def test_dfbetas_is_left_out_once_the_data_has_changed_unless_it_is_small():
+    data = {name: own.to_numpy().copy() for name, own in rows(2, 2001).items()}
     result = rs.fit("y ~ x1", data)
     before = result.influence()
     data["x1"][3] += 1

@@ -157,7 +157,7 @@ def test_influence_is_statsmodels_on_the_weighted_rows():
     expected = np.column_stack(
         [theirs.hat_matrix_diag, theirs.resid_studentized_external, theirs.cooks_distance[0]]
     )
-    np.testing.assert_allclose(result.influence(), expected)
+    np.testing.assert_allclose(result.influence().iloc[:, :3], expected)
     assert result.criteria["PRESS"] == pytest.approx(theirs.ess_press)
 
 

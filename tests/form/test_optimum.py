@@ -99,7 +99,7 @@ def test_the_contour_plot_marks_the_point(tmp_path):
 )
 def test_a_model_that_is_not_of_second_order_is_refused(terms, words):
     with pytest.raises(rs.ModelError, match=words):
-        rs.fit(f"y ~ {terms} | optimum()", surface(np.eye(2), [2, 3]))
+        rs.fit(f"y ~ {terms}", surface(np.eye(2), [2, 3])).optimum()
 
 
 def test_a_ridge_has_no_single_point():

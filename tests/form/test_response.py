@@ -220,10 +220,10 @@ def test_the_command_line_and_the_estimator_predict_in_own_units(tmp_path):
         ("boxcox(y, x) ~ u", rs.FormulaError, "may take a number"),
         ("boxcox(y) ~ x | family(gamma)", rs.FormulaError, "normal errors"),
         ("boxcox(y) ~ C(x)", rs.ModelError, "cannot be estimated"),
-        ("abs(y) ~ x | means(x, scale=response)", rs.ModelError, "no inverse"),
-        ("I(z^2) ~ x | means(x, scale=response)", rs.ModelError, "no inverse"),
+        ("abs(y) ~ x", rs.ModelError, "no inverse"),
+        ("I(z^2) ~ x", rs.ModelError, "no inverse"),
     ],
 )
 def test_a_transformation_that_cannot_be_is_refused(formula, error, words):
     with pytest.raises(error, match=words):
-        rs.fit(formula, DATA)
+        rs.fit(formula, DATA).means("x", scale="response")

@@ -197,12 +197,17 @@ def test_criteria_are_compared_only_where_response_weights_and_rows_agree(cement
     regsel("run", config(top, **formulas))
 
     report = Path("results/report.html").read_text(encoding="utf-8")
-    tables = re.findall(r"<h2>Comparison: (.*?)</table>", report, re.DOTALL)
-    assert [re.findall(r'<tr><td class="text">(\w+)', table) for table in tables] == [
-        ["a", "b"],
-        ["rich", "also_rich"],
+    table = re.search(r"<h2>Comparison</h2>(.*?)</table>", report, re.DOTALL)[1]
+    names, *rows = (
+        re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row) for row in re.findall(r"<tr>(.*?)</tr>", table)
+    )
+    aic = [
+        {name: cell for name, cell in zip(names, row, strict=True) if name and cell}
+        for row in rows
+        if row[0] == "AIC"
     ]
-    assert f"{13 * np.log(smf.ols('y ~ x1', cement).fit().ssr / 13) + 4:.2f}" in tables[0]
+    assert [list(own) for own in aic] == [["a", "b"], ["rich", "also_rich"]]
+    assert aic[0]["a"] == f"{13 * np.log(smf.ols('y ~ x1', cement).fit().ssr / 13) + 4:.2f}"
 
 
 def test_a_failing_analysis_loses_neither_the_others_nor_its_earlier_files():

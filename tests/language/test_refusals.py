@@ -78,7 +78,7 @@ def test_carets_line_up_under_wide_letters_on_the_line_at_fault():
         ("y ~ x | select(F, method=forward, remove=0.1)", "does not apply"),
         ("y ~ x | select(F, method=best)", "forward"),
         ("y ~ x | select(F, enter=0.2, remove=0.1)", "for ever"),
-        ("y ~ x | select(method=forward, size=1)", "does not apply"),
+        ("y ~ x | select(method=stepwise, size=1)", "does not apply"),
         ("y ~ x | select(method=backward, joint=false)", "does not apply"),
         ("y ~ x | select(method=all, top=2)", "does not apply"),
         ("y ~ x | select(CV, folds=k, seed=1)", "does not apply"),

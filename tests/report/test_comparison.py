@@ -72,7 +72,7 @@ def test_generalized_models_get_the_test_of_their_family(family):
     ]
     if family == "negbin":
         small, large = (
-            smf.negativebinomial(formula, data).fit(disp=0, maxiter=500)
+            smf.negativebinomial(formula, data).fit(disp=0, method="nm", maxiter=5000)
             for formula in ("y ~ x1", "y ~ x1 + g")
         )
     else:
@@ -127,7 +127,7 @@ def test_two_sets_of_comparable_models_get_rows_of_their_own():
 @pytest.mark.parametrize(
     ("small", "large"),
     [
-        ("x1:x2", "x1^2 + x1:x2"),
+        ("x1:x2", "x1 + x1:x2 | center(x1)"),
         ("x1", "x1 + x2 + offset(x3)"),
         ("x1", "x1 + x2 | lasso(0.01)"),
         ("x1", "0 + x1 + x2 + x3"),

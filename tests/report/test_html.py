@@ -20,7 +20,8 @@ def words(html):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_a_notebook_shows_what_the_summary_says(name):
+def test_a_notebook_shows_what_the_summary_says(name, monkeypatch):
+    monkeypatch.setattr("regsel_formula.report.text._WIDTH", 1000)
     result = specimen(name)
 
     for part in filter(

@@ -34,7 +34,7 @@ def test_tables_line_up_with_chinese_names(cement):
 
 def test_many_candidates_are_shortened(patients):
     assert "and 15 more" in " ".join(
-        rs.fit("PCr ~ poly(BMI, age, height, sodium, degree=3)", patients).summary().split()
+        rs.fit("PCr ~ poly(BMI, age, height, sodium, degree=3) | order()", patients).summary().split()
     )
 
 

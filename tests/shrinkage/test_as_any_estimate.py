@@ -115,7 +115,7 @@ def test_what_it_cannot_honestly_give_is_refused_with_the_reason(directive):
     if "lasso" in directive:
         asks += [lambda: result.coef_table, lambda: result.vcov, lambda: result.predict(data, "confidence")]
     for ask in asks:
-        with pytest.raises(rs.ModelError, match=r"has no .*, as it.*validate\(split"):
+        with pytest.raises(rs.RegselError, match=r"(?s)has no .*, as it.*validate\(split"):
             ask()
     assert "p_value" not in str(result) and np.isnan(result.criteria["AIC"])
     with pytest.raises(rs.FormulaError, match="robust"):

@@ -110,3 +110,15 @@ def test_nearly_collinear_columns_keep_their_standard_errors():
     difference = data.assign(x2=data.x2 - data.x1)
     peer = sm.GLM(data.y, sm.add_constant(difference[["x1", "x2"]]), PEERS["binomial"]).fit(tol=1e-13)
     assert only.coef_table.se["x2"] == pytest.approx(peer.bse["x2"], rel=1e-5)
+
+
+def test_in_folds_a_terms_share_is_its_mean_weight():
+    data, formula = rows(4, 120), "y ~ x1 + x2 + x3 + x4 | average()"
+    expected = sum(rs.fit(formula, data[data.k != k]).inclusion for k in range(4)) / 4
+    found = rs.fit(f"{formula} | validate(folds=k)", data).tables["fold_terms"].set_index("term")
+    assert found.share.to_dict() == pytest.approx(expected.to_dict()) and not found.chosen.all()
+
+
+def test_a_criterion_that_is_infinite_throughout_is_refused():
+    with pytest.raises(rs.ModelError, match="infinite for every model"):
+        rs.fit("y ~ x1 + x2 | average(AICc)", rows(0, 3))

@@ -227,3 +227,34 @@ def test_of_twin_columns_the_lasso_takes_the_first_and_a_ridge_shares():
     assert both["twin"] == 0 and both[alone.index].tolist() == pytest.approx(alone.tolist()) and alone["x1"]
     shared = rs.fit(f"{MAIN} + twin | lasso(0.1, mix=0.5)", data).coef
     assert shared["x1"] == pytest.approx(-2 * shared["twin"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_column_and_its_rounded_copy_in_other_units_converge_to_the_optimum(seed):
+    data = rows(seed, 200, family="binomial").assign(copy=lambda d: (d.x1 * 2.20462).round(2 + seed % 2))
+    result = rs.fit("y ~ x1 + x2 + copy | family(binomial) | lasso()", data)
+    x = data[["x1", "x2", "copy"]]
+    pulls = (result.residuals @ (x / x.std(ddof=0)) / 200).abs()
+    assert pulls[result.terms].tolist() == pytest.approx([result.penalty] * len(result.terms), rel=1e-5)
+    assert (pulls <= result.penalty * (1 + 1e-5)).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "directive", "unit"),
+    [
+        ("gaussian", "lasso(rule=one_se, mix=0.5)", 1e100),
+        ("gaussian", "select(CV, rule=one_se)", 1e-100),
+        ("gamma, link=inverse", "lasso(mix=0.2)", 1e4),
+        ("quasipoisson", "lasso(mix=0.2, rule=one_se)", 1e-3),
+    ],
+)
+def test_the_responses_unit_changes_nothing_else(family, directive, unit):
+    data, formula = rows(9, 150, family=family), f"{MAIN} | family({family}) | {directive}"
+    np.testing.assert_allclose(
+        rs.fit(formula, data.assign(y=data.y * unit)).fitted / unit, rs.fit(formula, data).fitted, 1e-6
+    )
+
+
+def test_the_inverse_link_needs_something_to_start_from():
+    with pytest.raises(rs.ModelError, match="Add an intercept"):
+        rs.fit("y ~ 0 + g + x1 | family(gamma, link=inverse) | lasso(0.01)", rows(0, family="gamma"))

@@ -46,6 +46,7 @@ class Subspaces:
     A negative binomial fit starts from the theta of `family`.
 
     Attributes:
+        level: About the intercept's coefficient in the model without terms.
         failures: How many fits have not converged. A search that met one has proved nothing.
     """
 
@@ -64,7 +65,7 @@ class Subspaces:
         self.rows = Rows.encode(
             design, encoder, family, totals.weight, totals.unit(family), standardize, folds
         )
-        self._level = totals.level(family) * totals.weight**0.5
+        self.level = totals.level(family) * totals.weight**0.5
         self._matrices = [
             candidates.matrix,
             *(candidates.standardize(part.r) for part, _ in candidates.folds),
@@ -94,11 +95,11 @@ class Subspaces:
     def starts(self, kept: Bools) -> Floats:
         """The coefficients that come nearest to the model without terms."""
         coef, matrix = np.zeros(kept.shape), self.candidates.matrix
-        coef[:, 0] = self._level * kept[:, 0]
+        coef[:, 0] = self.level * kept[:, 0]
         for own, columns in () if self.candidates.intercept else zip(coef, kept, strict=True):
-            own[columns] = np.linalg.lstsq(
-                matrix[:, :-1][:, columns], self._level * matrix[:, 0], rcond=1e-6
-            )[0]
+            own[columns] = np.linalg.lstsq(matrix[:, :-1][:, columns], self.level * matrix[:, 0], rcond=1e-6)[
+                0
+            ]
         return coef
 
     def fit(

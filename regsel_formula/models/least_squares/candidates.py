@@ -50,9 +50,12 @@ class CandidateColumns:
     def standard_errors(self, by_fold: Floats) -> Floats:
         """Of some sums of held-out errors, from (folds, sums) their parts."""
         weights = np.array([held_out.r[0, 0] ** 2 for _, held_out in self.folds])
-        with np.errstate(invalid="ignore"):
-            gaps = by_fold * (weights.sum() / weights[:, None]) - by_fold.sum(axis=0)
-            return np.asarray(np.sqrt(np.average(gaps**2, axis=0, weights=weights) / (len(weights) - 1)))
+        with np.errstate(all="ignore"):
+            totals = np.maximum(by_fold.sum(axis=0), 1e-300)
+            gaps = by_fold / totals * (weights.sum() / weights[:, None]) - by_fold.sum(axis=0) / totals
+            return np.asarray(
+                totals * np.sqrt(np.average(gaps**2, axis=0, weights=weights) / (len(weights) - 1))
+            )
 
     def moved(self, change: Floats, alone: bool = False) -> "CandidateColumns":
         """With this added to the response, or `alone` in its place.

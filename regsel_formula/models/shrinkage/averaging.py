@@ -33,7 +33,7 @@ def average(surface: Surface, members: Bools, weights: Floats) -> Average:
             if np.isnan(some.fits.coef).any():
                 raise ModelError(
                     "A model among those to average fits some rows perfectly, so its coefficients and the average run "
-                    "away. Use lasso(), or family(binomial, firth=true), or merge the level that has no events."
+                    "away. Use lasso(), or merge the level that has no events, or for a binomial model add firth=true."
                 )
             # Distances from one of the models keep their digits, as the coefficients' own squares would not.
             center = some.fits.coef[0] if center is None else center

@@ -12,8 +12,10 @@ from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
+from regsel_formula.models.links import INVERSE
 from regsel_formula.models.shrinkage.groups import PenalizedGroups
 from regsel_formula.models.shrinkage.proximal import ProximalNewton
+from regsel_formula.models.shrinkage.quadratic import NotConverged
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
 from regsel_formula.progress import progress
 
@@ -81,14 +83,17 @@ class GlmSurface(Surface):
 
     def _fit_unpenalized(self, groups: PenalizedGroups) -> Models:
         model = self._fit(self._subspaces.spans(groups.kept), None)
-        if np.isnan(model.coef).any():
-            what = (
-                "The terms in keep= fit some rows perfectly"
-                if groups.kept.any()
-                else "The response never varies"
-            )
+        if np.isnan(model.coef).any() and groups.kept.any():
             raise ModelError(
-                f"{what}, so no penalty gives finite coefficients. Keep fewer terms, or use more rows."
+                "The terms in keep= fit some rows perfectly, so they run away at any penalty. Keep fewer."
+            )
+        if not (self.candidates.intercept or groups.kept.any()) and self._rows.family.link is INVERSE:
+            raise ModelError(
+                "Without any term, the inverse link gives no mean. Add an intercept, or use the log link."
+            )
+        if np.isnan(model.coef).any():
+            raise ModelError(
+                "The response is at the edge of its range in every row, so there is nothing to fit."
             )
         return replace(model, free=np.zeros_like(model.free))
 
@@ -111,12 +116,23 @@ class GlmSurface(Surface):
         parts: Sequence[int | None],
         is_final: bool,
     ) -> list[Coefficients]:
-        solver, found = self._solver(groups, parts), []
-        pairs = np.stack([penalty_pairs(penalties, mix, self.weight(part)) for part in parts], axis=1)
+        solver, found = self._solver(groups, parts), list[tuple[Floats, Floats, list[Floats]]]()
+        # Only under the inverse link have the coefficients a unit, which is one over the response's.
+        unit = (
+            abs(self._subspaces.level) / self.weight(None) ** 0.5 if self._rows.family.link is INVERSE else 1
+        )
+        pairs = np.stack([penalty_pairs(penalties, mix, self.weight(part), unit) for part in parts], axis=1)
         with progress("lasso", len(penalties), "penalties") as bar:
             for number, own in enumerate(pairs):
-                is_last = is_final and number == len(pairs) - 1
-                solver.solve(own, *(_FINAL_TOLERANCES if is_last else _TOLERANCES))
+                try:
+                    solver.solve(
+                        own, *(_FINAL_TOLERANCES if is_final and number == len(pairs) - 1 else _TOLERANCES)
+                    )
+                except NotConverged:
+                    if is_final or not found:
+                        raise
+                    found += [(found[-1][0] * np.nan, *found[-1][1:])] * (len(pairs) - number)
+                    break
                 found.append(
                     (solver.models.coef.copy(), solver.models.theta.copy(), list(solver.coordinates))
                 )

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.family import Family
 from regsel_formula.models.glm.expansion import Models, expand
@@ -19,9 +18,9 @@ from regsel_formula.models.glm.newton import Starts
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 from regsel_formula.models.glm.theta import fit_with_theta
 from regsel_formula.models.shrinkage.groups import GroupBases
-from regsel_formula.models.shrinkage.quadratic import PenalizedQuadratic
+from regsel_formula.models.shrinkage.quadratic import NotConverged, PenalizedQuadratic
 
-_MOST_STEPS, _MOST_TURNS = 500, 200
+_MOST_STEPS, _MOST_POLISHING, _MOST_TURNS = 200, 40, 200
 # A Hessian is made again once a step promises more than this share of what the one before did.
 _SLOW = 0.1
 # An expansion has all the groups if they have at most so many coordinates, and otherwise those this near to entering.
@@ -40,12 +39,13 @@ class _WorkingSet(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """A step to be tried: where it leads, its penalty there, and what the expansion says that it gains."""
+    """A step to be tried: where it leads, its penalty there, what the expansion says that it gains, and its square."""
 
     coordinates: Floats
     coef: Floats
     cost: float
     promise: float
+    length: float
 
 
 class ProximalNewton:
@@ -147,21 +147,15 @@ class ProximalNewton:
         coordinates[own] = best if share == 1 else now + share * (best - now)
         coef[columns] += share * change
         after = self._cost(part, coordinates, penalties)
-        # The last digits of a promise are lost in the penalty's, but not those of the step's length.
         length = float((best - now) @ (best - now)) * quadratic.largest_curvature
-        return _Step(
-            coordinates,
-            coef,
-            after,
-            max(share * score @ change + cost - after - 1e-14 * after, 1e-4 * length),
-        )
+        return _Step(coordinates, coef, after, share * score @ change + cost - after - 1e-14 * after, length)
 
     def _converge(self, penalties: Floats, tolerance: float) -> None:
         count, rounding = len(self.bases), 1e-13 * self.scale
         costs = [self._cost(part, own, penalties) for part, own in enumerate(self.coordinates)]
         going, promised, shares = list(range(count)), [np.inf] * count, [1.0] * count
         stale: set[int] = set()
-        for _ in range(_MOST_STEPS):
+        for number in range(_MOST_STEPS):
             if renewed := [
                 part for part in going if part in stale or self._lacks_group(part, penalties[part, 0])
             ]:
@@ -169,7 +163,14 @@ class ProximalNewton:
             trials, stale = {}, set()
             for part in going:
                 step = self._step(part, penalties, costs[part], shares[part], tolerance * _INNER)
-                if step.promise <= tolerance * shares[part]:  # so short a step needs no check
+                # The last digits of a promise are lost in the penalty's, but not those of the step's length. Along a
+                # flat direction that never settles, so it counts only for a while.
+                size = max(
+                    step.promise, 1e-4 * step.length * (tolerance < rounding and number < _MOST_POLISHING)
+                )
+                if (
+                    size <= max(tolerance, rounding * (number >= _MOST_POLISHING)) * shares[part]
+                ):  # it needs no check
                     self.models.coef[part], self.coordinates[part] = step.coef, step.coordinates
                     continue
                 stale |= {part} if step.promise > max(_SLOW * promised[part], rounding) else set()
@@ -192,7 +193,7 @@ class ProximalNewton:
                 else:
                     stale |= {part} if shares[part] == 1 else set()
                     shares[part], promised[part] = shares[part] / 3, np.inf
-        raise ModelError("The lasso did not converge. Give a larger penalty=, or use fewer terms.")
+        raise NotConverged
 
 
 def _curvatures(family: Family, models: Models, columns: Sequence[Ints], n_rows: int, block: Block) -> Sums:

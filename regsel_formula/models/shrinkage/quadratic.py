@@ -12,6 +12,13 @@ from regsel_formula.models.shrinkage.groups import GroupBases
 _MOST_ROUNDS, _MOST_FOR_NEWTON = 3000, 1500
 
 
+class NotConverged(ModelError):
+    """The lasso at some penalty."""
+
+    def __init__(self) -> None:
+        super().__init__("The lasso did not converge. Give it a larger penalty=, or fewer terms.")
+
+
 class PenalizedQuadratic:
     """The unpenalized columns are always at their best, so only the groups' coordinates are searched.
 
@@ -78,7 +85,7 @@ class PenalizedQuadratic:
                 *given, penalties, float(tolerance), 20 + 20_000 // (size**2 + 100) + size // 4, path, done
             )
             if (rounds := 1 + rounds * (done[0] == before)) > _MOST_ROUNDS:
-                raise ModelError("The lasso did not converge. Give a larger penalty=, or a mix= below 1.")
+                raise NotConverged
             if done[0] < len(penalties):
                 with contextlib.suppress(linalg.LinAlgError):
                     self._newton(linear, fitted, coordinates, *penalties[done[0]])

@@ -101,7 +101,10 @@ class Surface(ABC):
         parts: Sequence[int | None],
         is_final: bool,
     ) -> list[Coefficients]:
-        """For each part, its fits at these falling penalties. If it `is_final`, the last is exact to rounding."""
+        """For each part, its fits at these falling penalties. If it `is_final`, the last is exact to rounding.
+
+        Any other path has NaN from where it fails to converge.
+        """
 
     def raw(self, coef: Floats) -> Floats:
         """One fit's coefficients, for the columns as the encoder makes them."""
@@ -111,6 +114,6 @@ class Surface(ABC):
 def penalty_pairs(penalties: Floats, mix: float, weight: float, unit: float = 1.0) -> Floats:
     """(penalties, 2): those of the lasso and the ridge, for half the whole deviance and columns of length 1.
 
-    As in glmnet, the ridge's is divided by the response's `unit`, so that a mix means the same in any units.
+    As in glmnet, the ridge's is divided by the coefficients' `unit`, so that a mix means the same in any units.
     """
     return np.outer(penalties, [mix * np.sqrt(weight), (1 - mix) / unit])
