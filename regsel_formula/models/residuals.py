@@ -149,7 +149,8 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
     """With `robust`, the same pass gives the estimate that covariance in place of its own."""
     frame, starts, n, encoder = design.frame, design.schema.starts, estimate.n, estimate.encoder
     in_memory, sampled = frame.scan.in_memory, _sample_positions(n)
-    shown = {name for variable in [*encoder.outcomes, *encoder.inputs] for name in variable.columns}
+    used = [*encoder.outcomes, *encoder.inputs, *filter(None, [encoder.weight])]
+    shown = {name for variable in used for name in variable.columns}
 
     def summarize(batch: Batch) -> tuple[Any, ...]:
         part, sandwich = _of_batch(estimate, robust, batch)

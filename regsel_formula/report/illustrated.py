@@ -4,6 +4,7 @@ import base64
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -11,9 +12,10 @@ from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, RegselWarning
 from regsel_formula.report import html, plots
 from regsel_formula.report.outline import Section
-from regsel_formula.report.plots.panel import Panel
+from regsel_formula.report.plots.panel import WIDTH, Panel, footnote
 
 _PIXELS_PER_INCH = 105
+_PHONE = "(max-width: 30rem)"
 
 
 def illustrated(outcome: Analysis | GroupedAnalysis, sections: Iterable[Section], rank: int) -> Iterator[str]:
@@ -34,24 +36,31 @@ def illustrated(outcome: Analysis | GroupedAnalysis, sections: Iterable[Section]
             drawn = (
                 kind
                 for kind in plots.KINDS.values()
-                if kind.section == section.kind and (not kind.asked_by or source.tables_of(kind.asked_by))
+                if kind.section == section.kind and kind.is_reported(source)
             )
             yield from (_figure(panels) for kind in drawn if (panels := list(kind.panels(source))))
 
 
 def _figure(panels: Sequence[Panel]) -> str:
-    captions = dict.fromkeys(panel.caption for panel in panels if panel.caption)
+    caption = " ".join(filter(None, [*dict.fromkeys(panel.caption for panel in panels), footnote(panels)]))
     pictures = "\n".join(map(_picture, panels))
-    return f"<figure><div>\n{pictures}\n</div><figcaption>{escape(' '.join(captions))}</figcaption></figure>"
+    return f"<figure><div>\n{pictures}\n</div><figcaption>{escape(caption)}</figcaption></figure>"
 
 
 def _picture(panel: Panel) -> str:
-    from regsel_formula.report.plots.canvas import svg
-
     try:
-        content = base64.b64encode(svg(panel)).decode()
+        image = f'<img alt="{escape(panel.title)}" {_attributes(panel, "src")}>'
     except ModelError as error:
         return f'<p class="note">{escape(f"{panel.title} is not drawn. {error}")}</p>'
+    if panel.narrow is None and panel.width <= WIDTH:
+        return image
+    narrow = panel.narrow or replace(panel, width=WIDTH)
+    return f'<picture><source media="{_PHONE}" {_attributes(narrow, "srcset")}>{image}</picture>'
+
+
+def _attributes(panel: Panel, source: str) -> str:
+    from regsel_formula.report.plots.canvas import svg
+
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in (panel.width, panel.height))
-    source = f"data:image/svg+xml;base64,{content}"
-    return f'<img alt="{escape(panel.title)}" width="{width}" height="{height}" src="{source}">'
+    content = base64.b64encode(svg(panel)).decode()
+    return f'width="{width}" height="{height}" {source}="data:image/svg+xml;base64,{content}"'

@@ -40,11 +40,12 @@ class Printable:
     ) -> "Figure":
         """A matplotlib figure: with no `kind`, the most telling one for this result.
 
-        The kinds are "steps", "subsets", "terms", "inclusion", "path", "cv", "effects", "contour", "boxcox",
-        "residuals", "validation", "calibration" and "stability", and with by() "coefficients".
-        For "effects", `x` names the column across, and `by` gives a line for each value of another;
-        for "contour", `by` is the column upward. Both take
-        the `scale` of `means`. A notebook shows the figure; elsewhere call its `show` or `savefig`.
+        The kinds are "steps", "subsets", "terms", "inclusion", "path", "cv", "forest", "effects", "contour",
+        "boxcox", "residuals", "added", "validation", "calibration", "stability" and "draws", and with by()
+        "coefficients". For "effects", `x` names the column across, and `by` gives a line for each value of another;
+        for "contour", `by` is the column upward. Both take the `scale` of `means`. For "forest" and "added", `x`
+        names one term or coefficient, and with scale="link" a forest has coefficients in place of ratios.
+        A notebook shows the figure; elsewhere call its `show` or `savefig`.
 
         >>> rs.fit("y ~ x1*x2", cement).plot("effects", x="x2", by="x1").savefig("effects.png")
         """

@@ -48,7 +48,16 @@ def test_each_picture_follows_its_own_table(tmp_path, monkeypatch):
     found = re.findall(r'<h2>(\w+)|alt="([^"]*)', (tmp_path / "r.html").read_text(encoding="utf-8"))
     assert ["".join(pair) for pair in found] == [
         *("Selection", "Forward selection by AICc", "Selection", "Forward selection by BIC"),
-        *("Chosen", "Effect of x", "Effect of z", "Residuals", "Normal quantiles", "Spread", "Influence"),
+        *(
+            "Chosen",
+            "Coefficients",
+            "Effect of x",
+            "Effect of z",
+            "Residuals",
+            "Normal quantiles",
+            "Spread",
+            "Influence",
+        ),
         *("Validation", "60 held-out predictions", "Error on the held-out rows", "How"),
     ]
 
@@ -109,12 +118,15 @@ def test_a_browser_shows_the_report_wide_and_narrow_from_one_file(report):
         assert set(HOSTILE_LEVELS) <= set(page.locator(".means td").all_inner_texts())
         for width, in_a_row in [(1200, 2), (360, 1)]:
             page.set_viewport_size({"width": width, "height": 800})
+            page.reload()
             pictures = page.evaluate("[...document.images].map(i => [i.naturalWidth, i.width, i.y])")
-            assert len(pictures) == 6 and all(
+            assert len(pictures) == 7 and all(
                 natural and 300 < shown < width for natural, shown, _ in pictures
             )
-            assert len({top for *_, top in pictures}) == 6 / in_a_row
+            assert len({top for *_, top in pictures}) == 1 + 6 / in_a_row
+            is_narrow = page.evaluate("document.images[0].currentSrc != document.images[0].src")
+            assert is_narrow == (in_a_row == 1)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
     assert not dialogs
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()] * 3

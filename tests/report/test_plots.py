@@ -5,20 +5,14 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.text import Text
+from report.drawn import labels, lines
 from report.specimens import FORMULAS, HOSTILE_LEVELS, data, specimen
 
 import regsel_formula as rs
 from regsel_formula.report.plots import KINDS, canvas
-
-
-def lines(axes, marker="None"):
-    return [line.get_xydata() for line in axes.lines if line.get_marker() == marker]
-
-
-def labels(texts):
-    return [text.get_text() for text in texts]
 
 
 @pytest.mark.parametrize("name", FORMULAS)
@@ -132,6 +126,33 @@ def test_of_many_effects_the_strongest_are_drawn():
     figure = rs.fit("y ~ .", x).plot("effects")
 
     assert [axes.get_xlabel() for axes in figure.axes] == list("lkjihgfed")
+    assert figure.get_supxlabel() == "Of 12 effects, only the 9 with the largest sums of squares are shown."
+
+
+@pytest.mark.parametrize("family", ["normal", "quasipoisson"])
+def test_a_factor_is_ranked_by_all_its_levels_together(family):
+    rng, names = np.random.default_rng(0), list("abcdefghij")
+    d = pd.DataFrame(rng.normal(size=(1000, 10)), columns=names).assign(level=np.arange(1000) % 25)
+    d["y"] = rng.poisson(np.exp(3 + d[names] @ np.linspace(0.03, 0.08, 10) + 0.2 * (d.level % 2)))
+    theirs = smf.glm(
+        f"y ~ {'+'.join(names)} + C(level)", d, family=None if family == "normal" else sm.families.Poisson()
+    )
+    wald = theirs.fit().wald_test_terms(scalar=True).table.statistic.drop("Intercept")
+
+    figure = rs.fit(f"y ~ {'+'.join(names)} + C(level) | family({family})", d).plot("effects")
+
+    assert [axes.get_xlabel() for axes in figure.axes] == list(
+        wald.rename({"C(level)": "level"}).nlargest(9).index
+    )
+
+
+def test_a_strong_main_effect_is_drawn_once_though_its_interactions_are_weak():
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 13)), columns=list("abcdefghijkly"))
+    d["y"] += 9 * d.a + 3 * d.l
+
+    first, second, *_ = rs.fit("y ~ a*(b + c + d + e + f + g + h + i + j + k) + l", d).plot("effects").axes
+
+    assert (first.get_xlabel(), second.get_xlabel()) == ("a", "l")
 
 
 def test_a_loaded_model_draws_its_curves_without_points():
@@ -151,7 +172,63 @@ def test_residual_plots_agree_with_statsmodels(cement):
 
     np.testing.assert_allclose(lines(against_fitted, "o")[0].T, [theirs.fittedvalues, theirs.resid])
     np.testing.assert_allclose(lines(normal, "o")[0][:, 1], np.sort(measures.resid_studentized_external))
-    assert set(labels(influence.texts)) == set(map(str, np.argsort(measures.cooks_distance[0])[-3:]))
+    np.testing.assert_allclose(
+        lines(influence, "o")[0].T, [measures.hat_matrix_diag, measures.resid_studentized_internal]
+    )
+    outliers = np.argsort(-np.abs(measures.resid_studentized_external))[:3]
+    assert labels(against_fitted.texts) == labels(normal.texts) == [f"row {row}" for row in outliers]
+    np.testing.assert_allclose(lines(against_fitted, "o")[1][:, 1], theirs.resid[outliers])
+    assert labels(influence.texts)[-3:] == [
+        f"row {row}" for row in np.argsort(-measures.cooks_distance[0])[:3]
+    ]
+
+
+def test_an_outlier_in_a_file_is_labelled_by_its_line(tmp_path):
+    d = data()[["x", "y"]].assign(x=lambda d: d.x.mask(d.index == 3), y=lambda d: d.y.mask(d.index == 20, 99))
+    d.to_csv(tmp_path / "rows.csv", index=False)
+
+    figure = rs.fit("y ~ x", tmp_path / "rows.csv").plot("residuals")
+
+    assert labels(figure.axes[0].texts)[0] == "line 22"
+    assert "in rows.csv" in figure.get_supxlabel().replace("\n", " ")
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_the_contours_are_of_cooks_distance(family):
+    theirs = smf.glm("k ~ x", data(), family=sm.families.Poisson() if family == "poisson" else None).fit()
+
+    axes = rs.fit(f"k ~ x | family({family})", data()).plot("residuals").axes[3]
+
+    def cooks(points):
+        return points[:, 1] ** 2 * points[:, 0] / (2 * (1 - points[:, 0]))
+
+    np.testing.assert_allclose(
+        cooks(lines(axes, "o")[0]), theirs.get_influence().cooks_distance[0], rtol=1e-3
+    )
+    drawn = {
+        f"D = {d:.6g}" for line in axes.lines if line.get_linestyle() == ":" for d in cooks(line.get_xydata())
+    }
+    assert drawn and drawn == {text for text in labels(axes.texts) if text.startswith("D")}
+
+
+def test_the_trend_is_lowess_from_end_to_end():
+    theirs = smf.ols("y ~ x + z", data()).fit()
+
+    x, y = lines(rs.fit("y ~ x + z", data()).plot("residuals").axes[0])[1].T
+
+    assert (x[0], x[-1]) == pytest.approx((theirs.fittedvalues.min(), theirs.fittedvalues.max()))
+    np.testing.assert_allclose(
+        y, sm.nonparametric.lowess(theirs.resid, theirs.fittedvalues, it=0, xvals=x), atol=1e-8
+    )
+
+
+def test_the_trend_of_many_rows_follows_a_curve_to_its_ends():
+    x = np.linspace(-1, 1, 50_000)
+
+    fitted, y = lines(rs.fit("y ~ x", {"x": x, "y": x + x**2}).plot("residuals").axes[0])[1].T
+
+    assert (fitted[0], fitted[-1]) == pytest.approx((-2 / 3, 4 / 3), abs=1e-3)
+    np.testing.assert_allclose(y, (fitted - 1 / 3) ** 2 - 1 / 3, atol=0.04)
 
 
 def test_many_rows_are_thinned_but_an_outlier_stays():
@@ -224,7 +301,7 @@ def test_a_plot_shows_in_a_notebook_and_leaves_pyplot_alone():
         ({"kind": "residual"}, 'Did you mean "residuals"'),
         (
             {"kind": "subsets"},
-            r'method=subsets.*This result has "validation", "steps", "effects", "residuals"',
+            r'method=subsets.*This result has "validation", "steps", "forest", "effects", "residuals"',
         ),
         ({"x": "zz"}, 'Did you mean "z"'),
         ({"by": "g"}, "needs another column as x="),

@@ -1,13 +1,23 @@
-"""The kinds of plot, and which of them a result has. Only `canvas` needs matplotlib."""
+"""The kinds of plot, and which of them a result has. Only `canvas` and `ticks` need matplotlib."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, listed, require, suggest
 from regsel_formula.report.abridging import abridged
-from regsel_formula.report.plots import effects, form, groups, resampling, residuals, selection, shrinkage
+from regsel_formula.report.plots import (
+    added,
+    effects,
+    forest,
+    form,
+    groups,
+    resampling,
+    residuals,
+    selection,
+    shrinkage,
+)
 from regsel_formula.report.plots.panel import Panel
 from regsel_formula.report.saving import Outcome
 
@@ -23,17 +33,20 @@ class PlotKind:
         section: The kind of Section that it illustrates.
         panels: Of that section's ResultTable, or else of the whole outcome. There may be none.
         needs: What a result that has no such plot lacks.
-        takes_options: Whether `panels` also takes x, by and scale.
-        asked_by: A report has it only with a table of this kind, if one is named.
+        options: Those of x, by and scale that `panels` also takes.
+        is_reported: Whether a report has it, given what `panels` is.
+        is_default: Whether `plot` may draw it when no kind is named.
     """
 
     section: str
     panels: Callable[..., Iterable[Panel]]
     needs: str
-    takes_options: bool = False
-    asked_by: str | None = None
+    options: tuple[str, ...] = ()
+    is_reported: Callable[[Any], bool] = lambda source: True
+    is_default: bool = True
 
 
+_OPTIONS = ("x", "by", "scale")
 _SEVERAL_MODELS = "a search that lists several models: select(..., method=subsets), method=all or top=10"
 KINDS = {
     "steps": PlotKind(
@@ -44,13 +57,33 @@ KINDS = {
     "inclusion": PlotKind("inclusion", shrinkage.inclusion, "average() in the formula"),
     "path": PlotKind("criteria", shrinkage.path, "a lasso() in which some term comes in"),
     "cv": PlotKind("criteria", shrinkage.cv, "a lasso() whose penalty is cross-validated"),
-    "effects": PlotKind("criteria", effects.effects, "one model with a term", True),
+    "forest": PlotKind(
+        "criteria",
+        forest.forest,
+        "one model with a term",
+        ("x", "scale"),
+        is_reported=lambda analysis: len(analysis.estimate.coef) - analysis.estimate.layout.intercept > 1,
+        is_default=False,
+    ),
+    "effects": PlotKind("criteria", effects.effects, "one model with a term", _OPTIONS),
     "contour": PlotKind(
-        "criteria", form.contour, "a second-order surface in two columns, or x= and by=", True, "optimum"
+        "criteria",
+        form.contour,
+        "a second-order surface in two columns, or x= and by=",
+        _OPTIONS,
+        is_reported=lambda analysis: bool(analysis.tables_of("optimum")),
     ),
     "boxcox": PlotKind("boxcox", form.boxcox, "one model whose left side is boxcox(y)"),
     "residuals": PlotKind(
         "criteria", residuals.residuals, "one inexact fit and its rows, which a saved model does not hold"
+    ),
+    "added": PlotKind(
+        "criteria",
+        added.added,
+        "a finite coefficient that is not shrunken or averaged, and the rows, which a saved model does not hold",
+        ("x",),
+        is_reported=lambda analysis: False,
+        is_default=False,
     ),
     "validation": PlotKind("validation", resampling.validation, "validate() in the formula"),
     "calibration": PlotKind("calibration", resampling.calibration, "validate() of a binomial model"),
@@ -59,9 +92,11 @@ KINDS = {
         "stability_coef",
         resampling.coefficient_draws,
         "stability() of one model, and standard errors with all the candidates",
+        is_default=False,
     ),
     "coefficients": PlotKind("comparison", groups.coefficients, "by() in the formula"),
 }
+_DEFAULTS = [name for name, kind in KINDS.items() if kind.is_default]
 
 
 def sources(outcome: Outcome) -> list[tuple[str, Any]]:
@@ -86,17 +121,14 @@ def plot(
         and outcome.tables[-1].kind == "optimum"
     ):
         name = "contour" if len(outcome.tables[-1].columns["point"]) > 1 else "effects"
-    if x is None and by is None and scale is None:
-        # The draws only add to the plot of stability, which is the one to show unasked.
-        panels = next((panels for own, panels in _plots(outcome, name) if name or own != "draws"), None)
-    elif KINDS[name or "effects"].takes_options and isinstance(outcome, Analysis):
-        panels = list(KINDS[name or "effects"].panels(outcome, x, by, scale))
+    options = {key: value for key, value in zip(_OPTIONS, (x, by, scale), strict=True) if value is not None}
+    if options:
+        _check_options(outcome, name or "effects", options)
+        panels = list(KINDS[name or "effects"].panels(outcome, **options))
     else:
-        raise RegselError(
-            'x=, by= and scale= apply only to the plots "effects" and "contour" of one model. Leave them out.'
-        )
+        panels = next((panels for _, panels in _plots(outcome, [name] if name else _DEFAULTS)), [])
     if not panels:
-        others = dict.fromkeys(f'"{other}"' for other, _ in _plots(outcome, None))
+        others = dict.fromkeys(f'"{other}"' for other, _ in _plots(outcome, KINDS))
         cause = f'The plot "{name}" needs {KINDS[name].needs}.' if name else "There is nothing to plot."
         raise ModelError(f"{cause} This result has {listed(others) or 'no plot'}.")
     require_matplotlib()
@@ -105,12 +137,21 @@ def plot(
     return figure(panels)
 
 
+def _check_options(outcome: Outcome, name: str, options: dict[str, str]) -> None:
+    for option in options:
+        if option not in KINDS[name].options or not isinstance(outcome, Analysis):
+            takers = listed(f'"{other}"' for other, kind in KINDS.items() if option in kind.options)
+            raise RegselError(
+                f"{option}= can apply only to these plots of one model: {takers}. Leave it out."
+            )
+
+
 def require_matplotlib() -> None:
     require("matplotlib", "plot", "Plotting")
 
 
-def _plots(outcome: Outcome, only: str | None) -> Iterator[tuple[str, list[Panel]]]:
+def _plots(outcome: Outcome, names: Container[str]) -> Iterator[tuple[str, list[Panel]]]:
     for section, source in sources(outcome):
         for name, kind in KINDS.items():
-            if kind.section == section and only in (None, name) and (panels := list(kind.panels(source))):
+            if kind.section == section and name in names and (panels := list(kind.panels(source))):
                 yield name, panels

@@ -16,8 +16,10 @@ from regsel_formula.design.summaries import NumericSummary, Summary, date_text
 from regsel_formula.directives.analysis import Analysis
 from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.inference.effects import MarginalEffects
+from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.prediction import linear_predictor
+from regsel_formula.report.plots.numbers import distinct_numbers
 from regsel_formula.report.plots.panel import (
     COLORS,
     Panel,
@@ -28,12 +30,15 @@ from regsel_formula.report.plots.panel import (
     name_columns,
     short,
 )
+from regsel_formula.report.plots.ranking import left_out_note, term_strengths
 from regsel_formula.tables.model import Level, level_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_PANELS, _MOST_LEVELS, _POINTS_OF_A_CURVE = 9, 30, 61
+# The column across a panel, and any that has a line for each value.
+_Pair = tuple[str, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +67,9 @@ class _Axis:
     def names(self) -> list[str]:
         if self.is_date:
             return [date_text(float(value)) for value in self.values]
-        return [short(level_text(value), 22) if self.is_factor else f"{value:.4g}" for value in self.values]
+        if self.is_factor:
+            return [short(level_text(value), 22) for value in self.values]
+        return distinct_numbers(map(float, self.values))
 
     def places(self, encoder: Encoder, batch: Batch) -> Any:
         """For each row, the position of its level (negative if not shown), or of the nearest number."""
@@ -81,7 +88,9 @@ def effects(
 ) -> Iterator[Panel]:
     table = MarginalEffects(analysis.estimate, analysis.percentiles, scale=scale)
     summaries = {column: table.summary(column) for column in analysis.estimate.encoder.column_variables}
-    pairs = _pairs(analysis.estimate, summaries) if x is None and by is None else [_asked(x, by, summaries)]
+    pairs, note = (
+        _pairs(analysis.estimate, summaries) if x is None and by is None else ([_asked(x, by, summaries)], "")
+    )
     gives = analysis.estimate.covariance.gives
     limits = " with 95% confidence limits" * (gives != "nothing")
     caption = f"Fitted means{limits}; other numbers at their means, other factors as in the data."
@@ -90,19 +99,16 @@ def effects(
         caption += " Each point is a row's " + (
             "residual, added to its line." if is_normal else "own response."
         )
-    if len(pairs) > _MOST_PANELS:
-        caption += f" These are the {_MOST_PANELS} of {len(pairs):,} with the largest "
-        caption += "t statistics." if gives == "tests" else "standardized coefficients."
-    for across, within in pairs[:_MOST_PANELS]:
+    for across, within in pairs:
         horizontal = _Axis.of(across, summaries[across], _MOST_LEVELS, span_of(table, across))
         lines = None
         if within is not None:
             lines = _Axis.of(within, summaries[within], len(COLORS), table.default_values(within))
         title = f"Effect of {short(across, 20)}" + ("" if within is None else f", by {short(within, 20)}")
-        yield Panel(title, partial(_draw, analysis, table, horizontal, lines), caption)
+        yield Panel(title, partial(_draw, analysis, table, horizontal, lines), caption, notes=[note])
 
 
-def _asked(x: str | None, by: str | None, summaries: Mapping[str, Summary]) -> tuple[str, str | None]:
+def _asked(x: str | None, by: str | None, summaries: Mapping[str, Summary]) -> _Pair:
     if x is None or x == by:
         raise RegselError('by= needs another column as x=, as in plot("effects", x="dose", by="sex").')
     for column in (x, by):
@@ -112,10 +118,10 @@ def _asked(x: str | None, by: str | None, summaries: Mapping[str, Summary]) -> t
     return x, by
 
 
-def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[str, str | None]]:
+def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> tuple[list[_Pair], str]:
     """Each two columns that share a term, the one with more values across; then the columns in no pair.
 
-    Where they are too many to draw, those of the strongest terms come first.
+    Where they are too many to draw, only those of the strongest terms, with a note that says so.
     """
     encoder = estimate.encoder
     shared = [
@@ -127,26 +133,35 @@ def _pairs(estimate: Estimate, summaries: Mapping[str, Summary]) -> list[tuple[s
         levels = summaries[column].levels
         return np.inf if levels is None else len(levels)
 
-    pairs: dict[frozenset[str], tuple[str, str | None]] = {}
+    pairs: dict[frozenset[str], _Pair] = {}
     for columns in shared:
         for a, b in combinations(columns, 2):
             pairs.setdefault(frozenset((a, b)), (a, b) if count(a) >= count(b) else (b, a))
     paired = frozenset().union(*pairs)
     alone = {column: (column, None) for columns in shared for column in columns if column not in paired}
     found = [*pairs.values(), *alone.values()]
-    if len(found) > _MOST_PANELS:
-        t, strength = (
-            estimate.coef_table[estimate.covariance.statistic],
-            defaultdict[frozenset[str | None], float](float),
-        )
-        if estimate.covariance.gives != "tests":
-            t = estimate.solution.coef * estimate.solution.scale
-        t = np.nan_to_num(np.abs(t))
-        for columns, block in zip(shared, estimate.layout.coef_columns, strict=True):
-            for pair in map(frozenset, [*combinations(columns, 2), *((column, None) for column in columns)]):
-                strength[pair] = max(strength[pair], t[block].max(initial=0))
-        found.sort(key=lambda pair: -strength[frozenset(pair)])
-    return found
+    if len(found) <= _MOST_PANELS:
+        return found, ""
+    strengths, measure = term_strengths(estimate)
+    chosen = _strongest(found, [frozenset(columns) for columns in shared], strengths)
+    return chosen, left_out_note(len(chosen), len(found), "effects", measure)
+
+
+def _strongest(pairs: Sequence[_Pair], columns: Sequence[frozenset[str]], strengths: Floats) -> list[_Pair]:
+    """Each next panel is the one whose terms, but for those that earlier panels show, are strongest in sum."""
+    terms_of: dict[frozenset[str | None], list[int]] = defaultdict(list)
+    for term, own in enumerate(columns):
+        for part in map(frozenset, combinations(own, 2) if len(own) > 1 else [own]):
+            terms_of[part].append(term)
+    shows = {
+        pair: [term for part in {pair, pair[:1], pair[1:]} for term in terms_of[frozenset(part)]]
+        for pair in pairs
+    }
+    unshown, chosen = strengths.copy(), []
+    for _ in range(_MOST_PANELS):
+        chosen.append(max(shows, key=lambda pair: unshown[shows[pair]].sum()))
+        unshown[shows.pop(chosen[-1])] = 0
+    return chosen
 
 
 def span_of(table: MarginalEffects, column: str) -> Sequence[float]:

@@ -12,6 +12,7 @@ from regsel_formula.errors import ModelError, RegselError, listed
 from regsel_formula.inference.effects import MarginalEffects
 from regsel_formula.inference.optimum import stationary_point, surface
 from regsel_formula.report.plots.effects import span_of
+from regsel_formula.report.plots.numbers import distinct_numbers, number
 from regsel_formula.report.plots.panel import BLUE, GREY, RED, Panel, date_axis, mean_label, short
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ def boxcox(table: ResultTable) -> Iterator[Panel]:
         axes.axhline(-DROP, color=GREY, linewidth=1, linestyle="--")
         axes.axvspan(max(lower, powers[0]), min(upper, powers[-1]), color=BLUE, alpha=0.12, linewidth=0)
         axes.axvline(power, color=RED, linewidth=1)
-        axes.locator_params(axis="x", nbins=6)
         axes.set(xlabel="power", ylabel="log-likelihood, less its peak")
 
     yield Panel(
@@ -70,7 +70,8 @@ def contour(
             lines = axes.contour(
                 xs, ys, heights, filled.levels, colors=BLUE, linewidths=0.7, negative_linestyles="solid"
             )
-            axes.clabel(lines, fontsize=7.5, fmt="%.5g", colors="#222222")
+            texts = dict(zip(lines.levels, distinct_numbers(lines.levels, 5), strict=True))
+            axes.clabel(lines, fontsize=7.5, fmt=texts, colors="#222222")
         for batch in analysis.residuals.sample if analysis.residuals else ():
             if {across, up} <= batch.columns.keys():
                 rows = batch.evaluator({})
@@ -84,8 +85,9 @@ def contour(
                 date_axis(axis)
         axes.set(xlabel=short(across), ylabel=short(up))
 
-    at = f" It is drawn at {listed(f'{column} = {value[0]:.4g}' for column, value in held.items())}." * bool(
-        held
+    at = (
+        f" It is drawn at {listed(f'{column} = {number(value[0])}' for column, value in held.items())}."
+        * bool(held)
     )
     caption = (
         f"Dots are rows, and a cross is the stationary point, if that is in view.{at} "

@@ -18,12 +18,17 @@ _MOST_PANELS, _MOST_NAMED = 9, 30
 def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
     names, count = list(grouped.half_widths), len(grouped.groups)
     caption = "Estimates with 95% confidence limits. A group that cannot estimate one has no point."
-    if len(names) > _MOST_PANELS:
-        caption += f" These are the first {_MOST_PANELS} of {len(names):,} coefficients."
+    notes = [
+        f"These are the first {_MOST_PANELS} of {len(names):,} coefficients." * (len(names) > _MOST_PANELS)
+    ]
     for name in names[:_MOST_PANELS]:
         draw = partial(_draw, grouped, name)
         yield Panel(
-            short(name, 40), draw, caption, height=height_for(count) if count <= _MOST_NAMED else HEIGHT
+            short(name, 40),
+            draw,
+            caption,
+            height=height_for(count) if count <= _MOST_NAMED else HEIGHT,
+            notes=notes,
         )
 
 
@@ -42,5 +47,4 @@ def _draw(grouped: GroupedAnalysis, name: str, axes: "Axes") -> None:
     axes.plot(estimate, places, "o", color=BLUE, markersize=5 if is_named else 2, rasterized=not is_named)
     if is_named:
         name_rows(axes, list(grouped.groups))
-    axes.locator_params(axis="x", nbins=5)
     axes.set(xlabel="estimate", ylabel=short(grouped.by.name) + ", ranked by estimate" * (not is_named))

@@ -23,6 +23,8 @@ class Panel:
 
     Attributes:
         caption: What a reader of a page needs to know to read it.
+        notes: What any reader must be told, such as what is left out. A figure prints them at its foot.
+        narrow: What a page shows in its place on a phone, if it is not enough to draw it narrower.
     """
 
     title: str
@@ -30,6 +32,12 @@ class Panel:
     caption: str = ""
     width: float = WIDTH
     height: float = HEIGHT
+    notes: Sequence[str] = ()
+    narrow: "Panel | None" = None
+
+
+def footnote(panels: Iterable[Panel]) -> str:
+    return " ".join(dict.fromkeys(note for panel in panels for note in panel.notes if note))
 
 
 def short(name: object, most: int = 28) -> str:
@@ -42,9 +50,9 @@ def height_for(rows: int) -> float:
     return max(2.2, 1.0 + 0.2 * rows)
 
 
-def name_rows(axes: "Axes", names: Sequence[object]) -> None:
+def name_rows(axes: "Axes", names: Sequence[object], most: int = 28) -> None:
     """Label y = 0, 1, ... from the top down."""
-    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_yticks(range(len(names)), [short(name, most) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 

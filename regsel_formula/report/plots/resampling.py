@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regsel_formula.directives.analysis import ResultTable
+from regsel_formula.report.plots.numbers import number
 from regsel_formula.report.plots.panel import BLUE, GREY, RED, Panel, dots, height_for, name_rows, share_bars
 
 if TYPE_CHECKING:
@@ -29,10 +30,9 @@ def validation(table: ResultTable) -> Iterator[Panel]:
 
     def bars(axes: "Axes") -> None:
         drawn = axes.barh(range(len(errors)), list(errors.values()), 0.5, color=[BLUE, GREY, GREY])
-        axes.bar_label(drawn, fmt="{:.4g}", padding=3, fontsize=8)
+        axes.bar_label(drawn, fmt=number, padding=3, fontsize=8)
         name_rows(axes, list(errors))
         axes.margins(x=0.2)
-        axes.locator_params(axis="x", nbins=5)
         axes.set_xlabel("mean squared prediction error")
 
     if points:
@@ -73,8 +73,8 @@ def stability(table: ResultTable) -> Iterator[Panel]:
 
     if names:
         which = f"the top {len(names)} terms are" if len(names) < len(table.columns["term"]) else "terms are"
-        caption = "Blue terms are in the model chosen on all rows."
-        yield Panel(f"How often {which} chosen", draw, caption, height=height_for(len(names)))
+        note = "Blue terms are in the model chosen on all rows."
+        yield Panel(f"How often {which} chosen", draw, height=height_for(len(names)), notes=[note])
 
 
 def coefficient_draws(table: ResultTable) -> Iterator[Panel]:
@@ -98,8 +98,8 @@ def coefficient_draws(table: ResultTable) -> Iterator[Panel]:
         axes.set_xlabel("coefficient, in standard errors of the full model")
 
     if rows:
-        caption = (
+        note = (
             "Lines hold 95% of the samples, and dots are their medians. "
             "Crosses are the full model, and red bars the chosen one."
         )
-        yield Panel("Coefficients in the samples", draw, caption, height=height_for(len(rows)))
+        yield Panel("Coefficients in the samples", draw, height=height_for(len(rows)), notes=[note])

@@ -9,6 +9,7 @@ import numpy as np
 
 from regsel_formula.directives.analysis import Columns, ResultTable
 from regsel_formula.models.criteria import CRITERIA
+from regsel_formula.report.plots.numbers import distinct_numbers
 from regsel_formula.report.plots.panel import (
     BLUE,
     GREY,
@@ -43,8 +44,6 @@ def steps(table: ResultTable) -> Iterator[Panel]:
         else:
             values, names = np.maximum(np.array(columns["p_value"], float), 1e-300), moves
             axes.set_yscale("log")
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
         is_named = len(moves) <= _MOST_NAMED_STEPS
         places = np.arange(len(values)) + (0 if is_named or has_value else 1)
         drops = np.array([False] * has_value + [action == "drop" for action in columns["action"]])
@@ -75,6 +74,11 @@ def subsets(table: ResultTable) -> Iterator[Panel]:
             yield Panel(f"{name} of {models}", draw, caption)
 
 
+def _winner(columns: Columns) -> str:
+    """An average weighs its models, and chooses none."""
+    return "best" if "weight" in columns else "chosen"
+
+
 def _against_size(columns: Columns, name: str, winner: int, axes: "Axes") -> None:
     p, values = np.asarray(columns["p"]), np.asarray(columns[name], float)
     sizes, best_of = np.unique(p), np.fmax if CRITERIA[name].complement else np.fmin
@@ -83,7 +87,9 @@ def _against_size(columns: Columns, name: str, winner: int, axes: "Axes") -> Non
     top = max(4 * p.max(), 2 * values[winner]) if name == "Cp" else np.inf
     beyond = values > top
     dots(axes, p[~beyond], values[~beyond])
-    keys = {"chosen": axes.plot(p[winner], values[winner], "o", color=RED, ms=10, mfc="none", mew=1.6)[0]}
+    keys = {
+        _winner(columns): axes.plot(p[winner], values[winner], "o", color=RED, ms=10, mfc="none", mew=1.6)[0]
+    }
     if name == "Cp":
         ends = [p.min() - 0.3, p.max() + 0.3]
         keys["Cp = p"] = axes.plot(ends, ends, "--", color=GREY, linewidth=1)[0]
@@ -110,12 +116,18 @@ def terms(table: ResultTable) -> Iterator[Panel]:
             color = RED if row == table.facts["winner"] else BLUE
             axes.plot([column] * len(rows), rows, "s", color=color, markersize=8)
         name_rows(axes, names)
-        name_columns(axes, [f"{value:.5g}" for value in values[order]])
+        name_columns(axes, distinct_numbers(values[order].tolist(), 5))
         axes.set_xlabel(f"{criterion} of each model, the best first")
         axes.grid(axis="y", alpha=0.25)
 
     if len(models) > 1:
         which = f"The {len(names)} commonest terms" if len(names) < len(counts) else "Terms"
-        caption = "Each column is a model. The chosen one is orange."
+        note = f"Each column is a model. The {_winner(columns)} one is orange."
         width = WIDTH if len(models) <= 12 else 1.5 * WIDTH
-        yield Panel(f"{which} in {len(models)} models", draw, caption, width, height_for(len(names) + 2))
+        yield Panel(
+            f"{which} in {len(models)} models",
+            draw,
+            width=width,
+            height=height_for(len(names) + 2),
+            notes=[note],
+        )

@@ -1,16 +1,19 @@
 """Pictures of a lasso's path and its cross-validation, and of an average's terms."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regsel_formula.directives.analysis import Analysis, ResultTable
+from regsel_formula.report.plots.numbers import number
 from regsel_formula.report.plots.panel import (
     BLUE,
     COLORS,
     GREY,
-    RED,
+    HEIGHT,
     WIDTH,
     Panel,
     height_for,
@@ -23,15 +26,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_TERMS = 30
-_CHOSEN = "The dashed line is the penalty used."
+
+
+def _chosen(penalty: float) -> str:
+    return f"The dashed line is the penalty used, {number(penalty, 3)}."
 
 
 def _across_penalties(axes: "Axes", penalty: float) -> None:
     """The larger penalty is on the left, so that terms come in toward the right."""
     axes.axvline(penalty, color=GREY, linewidth=1, linestyle="--")
     axes.set(xscale="log", xlabel="penalty")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
     axes.invert_xaxis()
 
 
@@ -41,7 +45,7 @@ def path(analysis: Analysis) -> Iterator[Panel]:
     columns, facts = found[-1].columns, found[-1].facts
     names = list(dict.fromkeys(columns["coefficient"]))
 
-    def draw(axes: "Axes") -> None:
+    def draw(is_narrow: bool, axes: "Axes") -> None:
         penalties, values = (
             np.reshape(columns[name], (len(names), -1)) for name in ("penalty", "standardized")
         )
@@ -53,18 +57,27 @@ def path(analysis: Analysis) -> Iterator[Panel]:
         ]
         _across_penalties(axes, facts["penalty"])
         axes.set_ylabel("standardized coefficient")
+        # In the order in which the lines end, so that the eye can match them.
+        order = np.argsort(-values[:count, -1])
+        below = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.18), "ncols": 2, "columnspacing": 1}
+        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        labels = [short(names[line], 24) for line in order]
         legend(
             axes,
-            lines,
-            [short(name, 18) for name in names[:count]],
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
+            [lines[line] for line in order],
+            labels,
+            handlelength=1.2,
+            **(below if is_narrow else beside),
         )
 
     if names:
         some = f"{len(names)} of {facts['coefficients']:,}" if len(names) < facts["coefficients"] else "the"
-        caption = _CHOSEN + " The coefficients that are largest there are named." * (len(names) > len(COLORS))
-        yield Panel(f"Paths of {some} coefficients", draw, caption, 1.25 * WIDTH)
+        named = "The coefficients that are largest there are named, and the others are grey."
+        notes = [_chosen(facts["penalty"]), named * (len(names) > len(COLORS))]
+        panel = Panel(f"Paths of {some} coefficients", partial(draw, False), width=1.35 * WIDTH, notes=notes)
+        yield replace(
+            panel, narrow=replace(panel, draw=partial(draw, True), width=WIDTH, height=1.2 * HEIGHT)
+        )
 
 
 def cv(analysis: Analysis) -> Iterator[Panel]:
@@ -84,7 +97,7 @@ def cv(analysis: Analysis) -> Iterator[Panel]:
             lines[f"{blend:.0%} relaxed"] = axes.plot(penalty, error, color=color, linewidth=1.4)[0]
             if blend == facts["relax"]:
                 axes.fill_between(penalty, error - se, error + se, color=color, alpha=0.15, linewidth=0)
-                axes.plot(facts["penalty"], error[penalty == facts["penalty"]], "o", color=RED)
+                axes.plot(facts["penalty"], error[penalty == facts["penalty"]], "o", color="black", zorder=3)
         _across_penalties(axes, facts["penalty"])
         # An error that explodes at the smallest penalties would flatten the rest.
         low, (bottom, top) = np.min(columns["CV"]), axes.get_ylim()
@@ -94,7 +107,9 @@ def cv(analysis: Analysis) -> Iterator[Panel]:
         if len(lines) > 1:
             legend(axes, list(lines.values()), lines)
 
-    yield Panel("Cross-validated error", draw, f"The band is one standard error to each side. {_CHOSEN}")
+    chosen = " of the chosen curve" * (len(np.unique(blends)) > 1)
+    notes = [f"The band is one standard error to each side{chosen}.", _chosen(facts["penalty"])]
+    yield Panel("Cross-validated error", draw, notes=notes)
 
 
 def inclusion(table: ResultTable) -> Iterator[Panel]:
@@ -102,7 +117,7 @@ def inclusion(table: ResultTable) -> Iterator[Panel]:
 
     def draw(axes: "Axes") -> None:
         share_bars(axes, names, weights, BLUE)
-        axes.set_xlabel("summed weight of the models that have it")
+        axes.set_xlabel("summed weight of the models with the term")
 
     if names:
         which = f"the top {len(names)} terms" if len(names) < len(table.columns["term"]) else "each term"

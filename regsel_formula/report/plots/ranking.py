@@ -1,0 +1,60 @@
+"""Which coefficients and terms a plot shows, where it cannot show all."""
+
+import numpy as np
+
+from regsel_formula.errors import ModelError, suggest
+from regsel_formula.inference.anova import anova
+from regsel_formula.linalg.arrays import Floats
+from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.testing import Tester
+
+
+def coefficients_named(estimate: Estimate, name: str | None) -> list[int]:
+    """Those of the term of that name, or the one coefficient. Without a name, all but the intercept."""
+    layout = estimate.layout
+    columns = list(range(layout.intercept, len(layout.names)))
+    if name is None:
+        return columns
+    known = {layout.names[column]: [column] for column in columns}
+    known |= {term.name: own.tolist() for term, own in zip(layout.terms, layout.coef_columns, strict=True)}
+    if not isinstance(name, str) or name not in known:
+        cure = suggest(str(name), known, "terms and coefficients")
+        raise ModelError(f'The model has no term or coefficient "{name}" to plot. {cure}')
+    return known[name]
+
+
+def coefficient_strengths(estimate: Estimate) -> tuple[Floats, str]:
+    """How much each coefficient matters, and by what measure. One that runs away comes first."""
+    statistic = estimate.covariance.statistic
+    if estimate.covariance.gives != "tests":
+        sizes = estimate.solution.coef * estimate.solution.scale
+        return np.nan_to_num(np.abs(sizes)), "standardized coefficients"
+    sizes = np.where(estimate.is_unbounded, np.inf, estimate.coef_table[statistic])
+    return np.nan_to_num(np.abs(sizes)), f"{statistic} statistics"
+
+
+def strongest(estimate: Estimate, columns: list[int], most: int) -> tuple[list[int], str]:
+    """At most so many of these coefficients, in the model's order; and a note, if that leaves some out."""
+    if len(columns) <= most:
+        return columns, ""
+    strengths, measure = coefficient_strengths(estimate)
+    kept = sorted(sorted(columns, key=lambda column: -strengths[column])[:most])
+    return kept, left_out_note(most, len(columns), "coefficients", measure)
+
+
+def term_strengths(estimate: Estimate) -> tuple[Floats, str]:
+    """Marginal sums of squares, or the Wald statistics that stand for them without more fits."""
+    family, by_term = estimate.family, estimate.layout.coef_columns
+    if estimate.covariance.gives != "tests":
+        strengths, measure = coefficient_strengths(estimate)
+        return np.array([strengths[columns].max(initial=0) for columns in by_term]), measure
+    table = anova(Tester(estimate), 2)
+    if family.is_normal:
+        return np.array(table["SS"][:-1]), "sums of squares"
+    wald = np.array(table[family.statistic]) * (table["df"] if family.has_dispersion else 1)
+    runs_away = [estimate.is_unbounded[columns].any() for columns in by_term]
+    return np.where(runs_away, np.inf, np.nan_to_num(wald[:-1])), "Wald statistics"
+
+
+def left_out_note(shown: int, count: int, things: str, measure: str) -> str:
+    return f"Of {count:,} {things}, only the {shown} with the largest {measure} are shown."
