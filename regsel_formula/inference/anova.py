@@ -7,7 +7,8 @@ import numpy as np
 
 from regsel_formula.design.hierarchy import lower_terms
 from regsel_formula.design.recoding import recenter, sum_to_zero
-from regsel_formula.linalg.arrays import concatenate
+from regsel_formula.linalg.arrays import Ints, concatenate
+from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.testing import Tester
 from regsel_formula.quoting import backticked
@@ -30,6 +31,16 @@ def anova(tester: Tester, type: int) -> dict[str, list[Any]]:
         family.statistic: [*(test.row(family)[family.statistic] for test in tests), np.nan],
         "p_value": [*(test.p_value for test in tests), np.nan],
     }
+
+
+def with_higher_terms(estimate: Estimate) -> list[Ints]:
+    """For each term, its coefficients and those of the terms that contain it."""
+    columns = estimate.layout.coef_columns
+    with_higher = [[own] for own in columns]
+    for term, contained in enumerate(lower_terms(estimate.layout.terms, estimate.encoder.variables)):
+        for lower in contained:
+            with_higher[lower].append(columns[term])
+    return list(map(concatenate, with_higher))
 
 
 def _tests(tester: Tester, type: int) -> list[FTest]:
@@ -63,12 +74,8 @@ def _adjusted(tester: Tester, type: int) -> list[FTest]:
             estimate.padded(estimate.solution.r), layout, encoder.working_centers, encoder.centers | midpoints
         )
         solution, effects = replace(solution, r=sum_to_zero(r, layout)[:, layout.first :]).triangular(effects)
-    with_higher = [[own] for own in columns]
-    for term, contained in enumerate(lower_terms(layout.terms, encoder.variables)):
-        for lower in contained:
-            with_higher[lower].append(columns[term])
     tests = []
-    for own, higher in zip(columns, map(concatenate, with_higher), strict=True):
+    for own, higher in zip(columns, with_higher_terms(estimate), strict=True):
         test = tester.test_given(solution, effects, own, solution.others(higher if type == 2 else own))
         tests.append(tester.unless_unbounded(test, higher if type == 3 else own))
     return tests

@@ -146,6 +146,15 @@ def test_a_factor_is_ranked_by_all_its_levels_together(family):
     )
 
 
+@pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
+def test_a_duplicated_column_does_not_disturb_the_ranking():
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 13)), columns=list("abcdefghijkly"))
+    d["y"] += d.iloc[:, :12] @ np.arange(12)
+    d.insert(1, "twin", d.a)
+
+    assert [axes.get_xlabel() for axes in rs.fit("y ~ .", d).plot("effects").axes] == list("lkjihgfed")
+
+
 def test_a_strong_main_effect_is_drawn_once_though_its_interactions_are_weak():
     d = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 13)), columns=list("abcdefghijkly"))
     d["y"] += 9 * d.a + 3 * d.l

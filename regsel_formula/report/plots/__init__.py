@@ -60,7 +60,7 @@ KINDS = {
     "forest": PlotKind(
         "criteria",
         forest.forest,
-        "one model with a term",
+        "one model with a term whose coefficient can be estimated",
         ("x", "scale"),
         is_reported=lambda analysis: len(analysis.estimate.coef) - analysis.estimate.layout.intercept > 1,
         is_default=False,

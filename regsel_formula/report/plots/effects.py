@@ -214,6 +214,8 @@ def _draw(
     axes.use_sticky_edges = False  # bars would pin the scale to a lower limit
     if across.is_factor:
         name_columns(axes, across.names)
+    elif len(x_of) and not np.any(x_of % 1):
+        axes.locator_params(axis="x", integer=True)
     if lines:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(handles) > 3 else {}
         legend(axes, handles, lines.names, title=lines.label.replace(" (", "\n("), **beside)

@@ -52,7 +52,7 @@ def forest(analysis: Analysis, x: str | None = None, scale: str | None = None) -
     if scale not in (None, "link"):
         raise RegselError('The plot "forest" takes only scale="link", for coefficients in place of ratios.')
     columns, left_out = strongest(estimate, coefficients_named(estimate, x), _MOST_ROWS)
-    if not columns:
+    if not (estimate.is_estimable & ~np.isnan(estimate.coef))[columns].any():
         return
     steps, table = _steps(estimate)[columns], estimate.coef_table
     selective = analysis.selective and analysis.selective()
@@ -64,10 +64,7 @@ def forest(analysis: Analysis, x: str | None = None, scale: str | None = None) -
     is_ratio = bool(family.ratio) and scale != "link"
     subject = short(estimate.subject("link"), 44) if family.is_normal else f"the {family.link.name} scale"
     rows = _Forest(
-        [
-            short(estimate.layout.names[column], 30) + f", per {number(step)}" * (step != 1)
-            for column, step in zip(columns, steps.tolist(), strict=True)
-        ],
+        [_name(estimate, column, step) for column, step in zip(columns, steps.tolist(), strict=True)],
         np.where(estimate.is_estimable, estimate.coef, np.nan)[columns] * steps,
         limits,
         textbook if allowing else None,
@@ -83,6 +80,12 @@ def forest(analysis: Analysis, x: str | None = None, scale: str | None = None) -
     notes = [*_notes(analysis, rows), _references(estimate, columns), left_out]
     panel = Panel(title, partial(_draw, rows, True), width=max(width, WIDTH), height=height, notes=notes)
     yield replace(panel, narrow=replace(panel, draw=partial(_draw, rows, False), width=WIDTH))
+
+
+def _name(estimate: Estimate, column: int, step: float) -> str:
+    name = estimate.layout.names[column]
+    per = f", per {number(step)}" + " days" * (name in estimate.encoder.dates)
+    return short(name, 30) + per * (step != 1)
 
 
 def _steps(estimate: Estimate) -> Floats:
@@ -164,7 +167,7 @@ def _view(rows: _Forest) -> tuple[float, float]:
     textbook = np.zeros(0) if rows.textbook is None else rows.textbook[np.isfinite(rows.textbook)]
     every = np.concatenate([[0], estimates, limits, textbook]).clip(-reach, reach)
     low, high = float(every.min()), float(every.max())
-    span = high - low or 1.0
+    span = high - low or 4.0
     # An estimate that runs away needs some room on its side of the null.
     below, above = (0.25 if end in rows.estimates else 0.05 for end in (-np.inf, np.inf))
     return low - below * span, high + above * span

@@ -3,10 +3,11 @@
 import numpy as np
 
 from regsel_formula.errors import ModelError, suggest
-from regsel_formula.inference.anova import anova
+from regsel_formula.inference.anova import with_higher_terms
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.solution import Solution
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.models.testing import Tester
 
 
 def coefficients_named(estimate: Estimate, name: str | None) -> list[int]:
@@ -43,17 +44,25 @@ def strongest(estimate: Estimate, columns: list[int], most: int) -> tuple[list[i
 
 
 def term_strengths(estimate: Estimate) -> tuple[Floats, str]:
-    """Marginal sums of squares, or the Wald statistics that stand for them without more fits."""
-    family, by_term = estimate.family, estimate.layout.coef_columns
+    """Marginal sums of squares. With a generalized model's working weights, they go as the Wald statistics.
+
+    Aliased columns are set aside, since to let them stand in for others would take a factorization for each term.
+    """
+    by_term = estimate.layout.coef_columns
     if estimate.covariance.gives != "tests":
         strengths, measure = coefficient_strengths(estimate)
         return np.array([strengths[columns].max(initial=0) for columns in by_term]), measure
-    table = anova(Tester(estimate), 2)
-    if family.is_normal:
-        return np.array(table["SS"][:-1]), "sums of squares"
-    wald = np.array(table[family.statistic]) * (table["df"] if family.has_dispersion else 1)
-    runs_away = [estimate.is_unbounded[columns].any() for columns in by_term]
-    return np.where(runs_away, np.inf, np.nan_to_num(wald[:-1])), "Wald statistics"
+    whole, kept = estimate.reported, estimate.solution.kept
+    solution = Solution(whole.r[:, kept], whole.effects, kept[kept], whole.scale[kept], whole.sse)
+    places, squares = np.cumsum(kept) - 1, np.zeros(len(by_term))
+    with threads_for(len(kept), len(kept)):
+        for term, both in enumerate(zip(by_term, with_higher_terms(estimate), strict=True)):
+            own, higher = (places[columns[kept[columns]]] for columns in both)
+            if len(own):
+                effects, df = solution.rotate(solution.effects[:, None], own, solution.others(higher))
+                squares[term] = np.sum(effects[len(effects) - df :] ** 2)
+    squares[[estimate.is_unbounded[columns].any() for columns in by_term]] = np.inf
+    return squares, "sums of squares" if estimate.family.is_normal else "Wald statistics"
 
 
 def left_out_note(shown: int, count: int, things: str, measure: str) -> str:

@@ -71,7 +71,7 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")
         _thinned(axes, leverage, standardized)
         axes.margins(y=0.1)
-        right = min(1.1 * leverage[~np.isnan(cooks)].max(initial=0), 1) or 1
+        right = min(1.1 * leverage[~np.isnan(cooks)].max(initial=0), 1.03) or 1
         kind = "" if family.is_normal else "Pearson "
         axes.set(xlabel="leverage", ylabel=f"standardized {kind}residual", xlim=(0, right))
         _cooks_contours(axes, estimate.rank, float(cooks[influential].max(initial=0)))
@@ -113,19 +113,22 @@ def _cooks_contours(axes: "Axes", rank: int, greatest: float) -> None:
         seen = [side for side, edge in ((1, top), (-1, -bottom)) if heights[-1] < edge]
         for side in seen:
             axes.plot(leverage, side * heights, ":", color="#555555", linewidth=1)
-        if seen:
-            # Toward a leverage of 1 the contours meet, so there each is named on its own side.
-            side = seen[-1] if level == 1 and right > 0.8 else seen[0]
-            at = leverage[-1], side * heights[-1]
-            axes.annotate(
-                f"D = {number(level)}",
-                at,
-                (2, 3 * side),
-                textcoords="offset points",
-                va="center",
-                fontsize=7.5,
-                color="#555555",
-            )
+        if not seen:
+            continue
+        side, at, offset = seen[0], -1, (2, 0)
+        if right > 0.8:  # toward a leverage of 1 the contours meet, so they are named halfway up
+            at = int(np.abs(heights - (top if side > 0 else -bottom) / 2).argmin())
+            offset = (3, 4 * side) if level == 1 else (-3, -4 * side)
+        axes.annotate(
+            f"D = {number(level)}",
+            (leverage[at], side * heights[at]),
+            offset,
+            textcoords="offset points",
+            ha="left" if offset[0] > 0 else "right",
+            va="center",
+            fontsize=7.5,
+            color="#555555",
+        )
 
 
 def _thinned(axes: "Axes", x: Floats, y: Floats) -> None:

@@ -29,6 +29,8 @@ def tidy(axis: Axis) -> None:
 
 
 class _Plain(Formatter):
+    """Labels that each give the whole value."""
+
     def __call__(self, x: float, pos: int | None = None) -> str:
         return number(x, 8)
 
