@@ -11,8 +11,8 @@ from typing import Any
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis
 from regsel_formula.errors import ModelError, RegselError, RegselWarning
 from regsel_formula.report import html, plots
-from regsel_formula.report.outline import Section
 from regsel_formula.report.plots.panel import WIDTH, Panel, footnote
+from regsel_formula.report.sections import Section
 
 _PIXELS_PER_INCH = 105
 _PHONE = "(max-width: 30rem)"
