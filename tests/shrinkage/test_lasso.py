@@ -50,6 +50,7 @@ def test_the_optimality_conditions_hold(seed):
     eta = (x @ result.coef).to_numpy()
     score = weights * scores(family, y, eta, result.criteria.get("theta", np.inf))
     unit = np.sqrt(weights @ (y - weights @ y) ** 2) if family == "gaussian" else 1
+    unit = 1 / (weights @ y) if "inverse" in family else unit
     assert score.sum() == pytest.approx(0, abs=1e-7)
     for term in terms:
         own = [name for name in x if name.split("[")[0] == term]

@@ -143,7 +143,9 @@ class ProximalNewton:
             self.coordinates[part].copy(),
             self.models.coef[part].copy(),
         )
-        (best,), (change,) = quadratic.solve(score, now := coordinates[own], penalties[part, None], tolerance)
+        (best,), (change,) = quadratic.solve(
+            score, now := coordinates[own], penalties[part, None], tolerance, is_step=True
+        )
         coordinates[own] = best if share == 1 else now + share * (best - now)
         coef[columns] += share * change
         after = self._cost(part, coordinates, penalties)

@@ -9,7 +9,7 @@ from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Floats, Ints, positions
 from regsel_formula.models.shrinkage.groups import GroupBases
 
-_MOST_ROUNDS, _MOST_FOR_NEWTON = 3000, 1500
+_MOST_ROUNDS, _ROUNDS_OF_A_STEP, _MOST_FOR_NEWTON = 3000, 50, 1500
 
 
 class NotConverged(ModelError):
@@ -53,11 +53,12 @@ class PenalizedQuadratic:
         return float(pulls.max(initial=0, where=self._curvatures > 0))
 
     def solve(
-        self, score: Floats, start: Floats, penalties: Floats, tolerance: float
+        self, score: Floats, start: Floats, penalties: Floats, tolerance: float, is_step: bool = False
     ) -> tuple[Floats, Floats]:
         """For each row of `penalties`: the best coordinates, and the change in the columns' coefficients.
 
         `score` is minus the gradient of half the deviance, at the coefficients whose coordinates are `start`.
+        What `is_step` has one penalty, and may end short of its best, since another step follows any that gains.
         """
         from regsel_formula.models.shrinkage.descent import descend  # imports numba
 
@@ -86,6 +87,9 @@ class PenalizedQuadratic:
             )
             if (rounds := 1 + rounds * (done[0] == before)) > _MOST_ROUNDS:
                 raise NotConverged
+            if is_step and rounds > _ROUNDS_OF_A_STEP:
+                path[0] = coordinates
+                break
             if done[0] < len(penalties):
                 with contextlib.suppress(linalg.LinAlgError):
                     self._newton(linear, fitted, coordinates, *penalties[done[0]])
