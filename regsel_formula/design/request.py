@@ -50,6 +50,7 @@ def request_for(
         frozenset(as_terms),
         known,
         frozenset(trends) - set(levels or ()),
+        frozenset(names) - as_factor - (as_terms if levels is None else set()),
     )
 
 

@@ -21,6 +21,7 @@ _SHARED = ("data", "validation", *_READING)
 _TOP, _OF_AN_ANALYSIS = ("title", "output", "analyses", *_SHARED), ("formula", *_SHARED)
 # What some system would read as a folder or a device, hide, or refuse.
 _NO_FILE_NAME = re.compile(r'[/\\:*?"<>|]|^[. ]|[. ]$|^$|^(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$)')
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _LONGEST_NAME = 200  # bytes, which leaves room for the name of a table
 
 
@@ -192,6 +193,8 @@ def _read_options(keys: Mapping[str, Any]) -> ReadOptions:
     options = {name: keys[name] for name in _READING if name in keys}
     if isinstance(skip := options.get("skip"), str) and skip.isdecimal():  # YAML's values are all text
         options["skip"] = int(skip)
+    if isinstance(header := options.get("header"), str):
+        options["header"] = _TRUTH.get(header.lower(), header)
     if isinstance(missing := options.get("missing"), int | float | list):
         options["missing"] = ",".join(map(str, missing if isinstance(missing, list) else [missing]))
     return ReadOptions(**options)

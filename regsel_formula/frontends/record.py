@@ -8,7 +8,7 @@ from typing import Any
 from regsel_formula import __version__
 from regsel_formula.frontends.job import Data, Job
 from regsel_formula.report.outline import Section
-from regsel_formula.tables.source import Source, find
+from regsel_formula.tables.source import Source, catalog_beside, find
 
 
 class Recorder:
@@ -30,7 +30,9 @@ class Recorder:
         }
 
     def _describe(self, data: Data) -> dict[str, Any]:
-        files = [{"path": self._name(source), "sha256": self._hash(source)} for source in find(data.path)]
+        sources = find(data.path)
+        sources += {catalog.path: catalog for catalog in map(catalog_beside, sources) if catalog}.values()
+        files = [{"path": self._name(source), "sha256": self._hash(source)} for source in sources]
         return {"files": files, "options": {k: v for k, v in vars(data.options).items() if v is not None}}
 
     def _name(self, source: Source) -> str:

@@ -56,7 +56,7 @@ class Sheet(Grid):
         self._values += [
             [""] * len(self._values[0]) for _ in range(len(self._values), height) if self._values
         ]
-        self.find_header(_rows(self._values[: (options.skip or 0) + SAMPLE_ROWS], "."), options.skip)
+        self.find_header(_rows(self._values[: (options.skip or 0) + SAMPLE_ROWS], "."), options)
         self._merges = sheet.merged_cell_ranges if knows_merges else []
 
     def _candidates(self, book: Any, wanted: str | int | None) -> list[str]:

@@ -31,13 +31,27 @@ def _sheet(source: Source, options: ReadOptions) -> list[Part]:
     return [Sheet(source, options)]
 
 
-_OF_CELLS = ("decimal", "thousands", "skip", "missing", "na", "dates", "scheduler")
+def _labelled(name: str, reader: str, *options: str) -> FileFormat:
+    def parts(source: Source, given: ReadOptions) -> list[Part]:
+        from regsel_formula.tables.labelled import LabelledFile
+
+        return [LabelledFile(reader, source, given)]
+
+    return FileFormat(name, (*options, "missing", "dates", "scheduler"), parts)
+
+
+_OF_CELLS = ("decimal", "thousands", "skip", "header", "missing", "na", "dates", "scheduler")
 _TEXT = FileFormat("a text file", ("encoding", "delimiter", *_OF_CELLS), lambda *args: [TextFile(*args)])
 _WORKBOOK = FileFormat("a workbook", ("sheet", *_OF_CELLS), _sheet)
 _PARQUET = FileFormat("a Parquet file", ("dates", "scheduler"), parquet_parts)
 _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _WORKBOOK),
     **dict.fromkeys((".parquet", ".parq", ".pq"), _PARQUET),
+    **dict.fromkeys((".sav", ".zsav"), _labelled("an SPSS file", "read_sav", "encoding")),
+    ".por": _labelled("an SPSS portable file", "read_por"),
+    ".dta": _labelled("a Stata file", "read_dta", "encoding"),
+    ".sas7bdat": _labelled("a SAS file", "read_sas7bdat", "encoding"),
+    ".xpt": _labelled("a SAS transport file", "read_xport", "encoding"),
 }
 
 
@@ -66,9 +80,12 @@ class FileTable(Table):
         self._options = options
         first, *others = (part.header for part in parts)
         more = dict.fromkeys(name for other in others for name in other.names if name not in first)
+        # Without names, these are the empty columns, and one that has values in any file is not empty.
+        combine = frozenset.intersection if options.header is False else frozenset.union
         self.header = Header(
-            [*first.names, *more], index={n for part in parts for n in part.header.index_names}
+            [*first.names, *more], index=combine(*(part.header.index_names for part in parts))
         )
+        self.header.nameless_cure, self.header.is_doubtful = first.nameless_cure, first.is_doubtful
 
     def scan(self, request: Request) -> Scan:
         self._refuse_absent(request)
@@ -88,7 +105,7 @@ class FileTable(Table):
                     other = next(part.header for part in self._parts if name in part.header)
                     near = [own for own in header.names if own.casefold() == name.casefold()]
                     has = f'calls it "{near[0]}"' if near else "has none"
-                    advice = cure(name, request, "give every file the same columns")
+                    advice = header.cure_for(name) or cure(name, request, "give every file the same columns")
                     raise DataError(
                         f'The files disagree: {other.source} has a column "{name}", '
                         f"but {header.source} {has}. {advice}"

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from regsel_formula.errors import DataError, counted
 from regsel_formula.tables.detection import ReadPlan
+from regsel_formula.tables.first_row import could_be_names, extent, has_numbers, header_among, heads_numbers
 from regsel_formula.tables.model import Chunk, Header, Request
-from regsel_formula.tables.notation import PLAIN
+from regsel_formula.tables.notation import PLAIN, Notation
 from regsel_formula.tables.options import ReadOptions, spelt
 from regsel_formula.tables.parts import Part
 from regsel_formula.tables.source import Source
@@ -20,18 +21,19 @@ from regsel_formula.tables.source import Source
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 SAMPLE_ROWS = 200
-_NUMBER = re.compile(r"\s*[-+−]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt|合计|总计|合計|總計", re.IGNORECASE)
 
 
 class Grid(Part):
-    """A text file or a sheet: rows of cells, one of which names the columns. Chunks are labelled by line.
+    """A text file or a sheet: rows of cells, one of which may name the columns. Chunks are labelled by line.
 
     A mistake about which row that is cannot go unnoticed, as the formula's names would be unknown. Below
     it, no row with a value is ever passed over.
     """
 
     source: Source
+    #: The line of the names; or if there are none, the line above the first row.
+    header_line: int
     #: Each column's decimal mark, where its first rows leave no doubt.
     marks: Sequence[str | None] = ()
     #: What the user calls a row.
@@ -39,38 +41,80 @@ class Grid(Part):
     #: Whether spaces separate the cells, so that a line of spaces is no row of empty cells.
     is_aligned = False
 
-    def find_header(self, sample: Sequence[Row], skip: int | None) -> list[list[str]]:
-        """Find the header among the first rows, and return the rows below it."""
+    def find_header(self, sample: Sequence[Row], options: ReadOptions) -> list[list[str]]:
+        """Name the columns from the first rows, and return the rows of data among those."""
+        skip = options.skip
         rows = [(line, [cell.strip() for cell in cells]) for line, cells in sample if line > (skip or 0)]
         rows = [row for row in rows if any(row[1])]
+        self._has_names = options.header is not False
+        if not self._has_names:
+            rows = [
+                row for row in rows if not (_is_comment(row[1]) or (self.is_aligned and row[1][0][:1] == "#"))
+            ]
         if not rows:
             below = f" below {self.line_word} {skip}" if skip else ""
             below += ", or was already read" if self.source.is_copy else ""
             raise DataError(
                 f"{self.source.name} is empty{below}. Give a file with column names and rows of data."
             )
-        at = 0 if skip is not None else _header_among([cells for _, cells in rows])
+        rows = self._take_names(rows, options) if self._has_names else self._make_names(rows, options)
+        body, labels = [cells for _, cells in rows if not _is_comment(cells)], self.labels
+        first_named = next(place for place, label in enumerate(labels) if label)
+        self._nameless = [
+            place
+            for place in range(first_named, len(labels))
+            if not labels[place] and any(cells[place] for cells in body if place < len(cells))
+        ]
+        self._first_total = next((line for line, cells in rows if _is_total(cells)), inf)
+        return body
+
+    def _take_names(self, rows: list[Row], options: ReadOptions) -> list[Row]:
+        """Find the row of names, and return the rows below it."""
+        at = 0 if options.skip is not None else header_among([cells for _, cells in rows])
         self.header_line, labels = rows[at]
         body = [cells for _, cells in rows[at + 1 :] if not _is_comment(cells)]
-        if skip is None and all(_NUMBER.fullmatch(label) for label in labels if label):
-            as_names = spelt("skip", self.header_line - 1)
+        missing = _missing(options)
+        cure = f"give {spelt('header', False)}, and the columns are V1, V2 and so on"
+        is_doubtful = has_numbers(labels) and not heads_numbers(labels, body, missing)
+        if (
+            is_doubtful
+            and options.header is None
+            and options.skip is None
+            and not could_be_names(labels, body)
+        ):
             raise DataError(
-                f"{self.source.name} has no column names: {self.line_word} {self.header_line} holds only "
-                f"numbers. Add a row of names, or if these are the names give {as_names}."
+                f"{self.source.name} has no column names: {self.line_word} {self.header_line} looks like the "
+                f"data below it. To read it so, {cure}. If these are the names, give {spelt('header', True)}."
             )
         if {len(cells) for cells in body} == {len(labels) + 1} and self.has_row_names(body):
             labels = ["", *labels]
-        self.labels = labels
-        self.width = _extent(labels)
-        self.header = Header(labels, self.source.name)
-        self._first_named = next(place for place, label in enumerate(labels) if label)
-        self._nameless = [
-            place
-            for place in range(self._first_named, len(labels))
-            if not labels[place] and any(cells[place] for cells in body if place < len(cells))
-        ]
-        self._first_total = next((line for line, cells in rows[at + 1 :] if _is_total(cells)), inf)
-        return body
+        self.labels, self.width, self.header = labels, extent(labels), Header(labels, self.source.name)
+        if options.header is None and "V1" not in labels:
+            self.header.nameless_cure = f"If {self.place(self.header_line)} holds data and not names, {cure}."
+            self.header.is_doubtful = is_doubtful
+        return rows[at + 1 :]
+
+    def _make_names(self, rows: list[Row], options: ReadOptions) -> list[Row]:
+        """Name the columns by their places, and return the rows below any title."""
+        table = [cells for _, cells in rows[len(rows) // 2 :]]
+        self.width = median_high(map(extent, table))
+        size, missing = self.width if self.is_aligned else median_high(map(len, table)), _missing(options)
+        while options.skip is None and len(rows) > 1 and not has_numbers(cells := rows[0][1]):
+            is_heading = heads_numbers(cells, [below for _, below in rows[1:]], missing)
+            if is_heading and sum(map(bool, cells)) == self.width:
+                raise DataError(
+                    f"{spelt('header', False)} says that there are no names, but {self.place(rows[0][0])} has words "
+                    f"above numbers. Leave the option out, or pass over them with {spelt('skip', rows[0][0])}."
+                )
+            if not is_heading and self.width <= len(cells) and extent(cells) <= size:
+                break
+            rows = rows[1:]
+        self.header_line = rows[0][0] - 1
+        self.labels = [f"V{place + 1}" for place in range(size)]
+        filled = {place for _, cells in rows for place, cell in enumerate(cells) if cell}
+        empty = [label for place, label in enumerate(self.labels) if place not in filled]
+        self.header, self.width = Header(self.labels, self.source.name, empty), size
+        return rows
 
     def has_row_names(self, body: list[list[str]]) -> bool:
         """Whether rows that have one cell more than the header begin with their own label."""
@@ -112,7 +156,7 @@ class Grid(Part):
                     continue
                 if self.width > 1 and _is_comment(cells):
                     continue
-                if len(cells) < self.width or _extent(cells) > len(self.labels):
+                if len(cells) < self.width or extent(cells) > len(self.labels):
                     raise self.ragged(line, cells)
             yield line, cells
 
@@ -121,10 +165,20 @@ class Grid(Part):
             cure = "Complete the row, with an empty cell for a missing value, or delete it."
         else:
             cure = "Delete the extra cells, or put quotes around a cell that holds the delimiter."
+        if not self.is_aligned and len(" ".join(cells).split()) == self.width:
+            cure += f" If spaces separate cells too, give {spelt('delimiter', 'space')}."
+        if self._has_names:
+            usual = f"line {self.header_line} names"
+            cure += (
+                " If it is the names that were misread, "
+                f"give an option such as {spelt('delimiter', ';')} or {spelt('skip', 1)}."
+            )
+        else:
+            usual = "the table has"
+            cure += f" If it is a title, give {spelt('skip', line)}." if line == self.header_line + 1 else ""
         return DataError(
-            f"The row in {self.place(line)} has {counted(len(cells), 'cell')}, but line {self.header_line} "
-            f"names {counted(self.width, 'column')}. {cure} If it is the names that were misread, "
-            f"give an option such as {spelt('delimiter', ';')} or {spelt('skip', 1)}."
+            f"The row in {self.place(line)} has {counted(len(cells), 'cell')}, but {usual} "
+            f"{counted(self.width, 'column')}. {cure}"
         )
 
     def refuse_total(self, rows: Sequence[Row]) -> None:
@@ -150,21 +204,9 @@ def last_filled(rows: Sequence[Row]) -> list[Row]:
     return next(([row] for row in reversed(rows) if any(map(str.strip, row[1]))), [])
 
 
-def _header_among(rows: list[list[str]]) -> int:
-    """The first row that is as full as the table; or if that has numbers, the fullest one above it."""
-    # The cell above an index column is empty, and R's write.table leaves it out.
-    filled = [sum(map(bool, cells)) + (not cells[0]) for cells in rows]
-    table = [at for at, cells in enumerate(rows) if not cells[0].startswith("#")] or [0]
-    usual = median_high(filled[at] for at in table[len(table) // 2 :])
-    full = next(at for at in table if filled[at] >= usual)
-    above = max(reversed(range(full)), key=filled.__getitem__, default=full)
-    has_numbers = any(_NUMBER.fullmatch(cell) for cell in rows[full])
-    return above if has_numbers and 2 * filled[above] > usual else full
-
-
-def _extent(cells: list[str]) -> int:
-    """The number of cells, less the empty ones at the end."""
-    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+def _missing(options: ReadOptions) -> set[str]:
+    """What may stand for a missing number, though the last few are refused until `missing` names them."""
+    return {*Notation.of(options, ".").missing, ".", "?", "-", "n/a", "N/A"}
 
 
 def _is_comment(cells: list[str]) -> bool:

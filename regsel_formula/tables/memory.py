@@ -1,6 +1,6 @@
 """Tables that are already in memory."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -104,11 +104,25 @@ def from_arrow(table: pa.Table, options: ReadOptions) -> MemoryTable:
     return MemoryTable(header, lambda places: (index, arrow_arrays(table, places)), options)
 
 
-def from_mapping(mapping: Mapping[Any, Any], options: ReadOptions) -> MemoryTable:
+def from_row(row: pd.Series, options: ReadOptions) -> MemoryTable:
+    """A Series whose index names the columns, as `table.iloc[0]` gives it."""
+    if not any(isinstance(label, str) for label in row.index):
+        raise DataError(
+            "A Series is read as one row, and the index of this one names no columns. "
+            "If it is a column, give series.to_frame()."
+        )
+    Header(row.index, "The row").places([str(label) for label in row.index])
+    return from_mapping(dict(row.items()), options, 0 if row.name is None else row.name)
+
+
+def from_mapping(mapping: Mapping[Any, Any], options: ReadOptions, label: Hashable = 0) -> MemoryTable:
+    """Of arrays; or of single values, which make one row with this `label`."""
     keys = list(mapping)
 
     def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
         chosen = {keys[place]: mapping[keys[place]] for place in places or [0]}
+        if all(pd.api.types.is_scalar(value) for value in chosen.values()):
+            return pd.Index([label]), [_array(key, [value]) for key, value in chosen.items()][: len(places)]
         arrays = {key: _array(key, values) for key, values in chosen.items()}
         first, rows = next((key, len(array)) for key, array in arrays.items())
         for key, array in arrays.items():

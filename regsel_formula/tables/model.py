@@ -1,6 +1,7 @@
 """The interface of every table: named columns, read in chunks."""
 
 import datetime
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -141,6 +142,7 @@ class Request:
         as_terms: Those that also stand by themselves in the model, where dates are refused unless trends.
         levels: For new data, the levels that the model knows for each column, to which its own are matched.
         trends: Those that the terms name, where dates come as Dates, to be counted in days.
+        as_numbers: Those that can only be used as numbers, where a code that has a label stays a code.
     """
 
     names: tuple[str, ...]
@@ -150,6 +152,7 @@ class Request:
     as_terms: frozenset[str] = frozenset()
     levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
     trends: frozenset[str] = frozenset()
+    as_numbers: frozenset[str] = frozenset()
 
     def needs_exact(self, name: str) -> bool:
         """Whether the last digit of a value can matter, as it does not in a slope."""
@@ -189,8 +192,14 @@ class Header:
     """A table's column names, and where each stands.
 
     Attributes:
-        index_names: Those of the `names` that are, or were saved from, the index of a pandas table.
+        index_names: Those of the `names` that `.` leaves out. They are, or were saved from, the index of a pandas
+            table; or they are the empty columns of a file without names.
+        nameless_cure: For names that were taken from a file's first row unasked, what to do if that row is data.
+        is_doubtful: Whether that row looks like data.
     """
+
+    nameless_cure = ""
+    is_doubtful = False
 
     def __init__(
         self, labels: Iterable[object], source: str = "The table", index: Iterable[object] = ()
@@ -205,6 +214,10 @@ class Header:
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
+
+    def cure_for(self, name: str) -> str:
+        """For an unknown name: the cure for a file without names, if this may be one."""
+        return self.nameless_cure if self.is_doubtful or re.fullmatch(r"V\d+", name) else ""
 
     def places(self, names: Sequence[str]) -> list[int]:
         if len(set(self.names)) < len(self.names):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from regsel_formula.errors import DataError
 from regsel_formula.tables.columns import arrow_arrays, pandas_index, unusable
-from regsel_formula.tables.memory import MemoryTable, from_arrow, from_mapping, from_pandas
+from regsel_formula.tables.memory import MemoryTable, from_arrow, from_mapping, from_pandas, from_row
 from regsel_formula.tables.model import Header, Request, Table
 from regsel_formula.tables.options import ReadOptions
 
@@ -33,6 +33,8 @@ def open_any(data: Any, options: ReadOptions) -> Table:
     options.allow_only(("dates",), "a table that is not read from a file")
     if isinstance(data, pd.DataFrame):
         return from_pandas(data, options)
+    if isinstance(data, pd.Series):
+        return from_row(data, options)
     if isinstance(data, Table):
         return data
     if isinstance(data, Mapping):

@@ -6,7 +6,10 @@ from typing import Any
 
 from regsel_formula.errors import RegselError
 
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+# As a delimiter, any run of spaces and tabs. The character " " leaves tabs in the cells.
+SPACE = "space"
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": ";"}
+_KINDS = {str: "text", int: "a whole number", bool: "true or false"}
 
 
 def _option(help: str, type: type = str) -> Any:
@@ -16,7 +19,7 @@ def _option(help: str, type: type = str) -> Any:
 def spelt(option: str, value: str | int) -> str:
     """An option for a message, as a flag and as a keyword."""
     if isinstance(value, int):
-        return f"--{option} {value} ({option}={value})"
+        return f"--{option} {str(value).lower()} ({option}={value})"
     flag = value if value.replace("-", "").isalnum() else f'"{value}"'
     return f'--{option} {flag} ({option}="{value}")'
 
@@ -26,11 +29,12 @@ class ReadOptions:
     """The options for reading data. Each is None unless the user gave it."""
 
     sheet: str | int | None = _option("The sheet of a workbook: its name, or its number from 1.")
-    encoding: str | None = _option("The encoding of a text file that is not UTF-8, such as gbk or cp1252.")
+    encoding: str | None = _option("The encoding of a file that is not UTF-8, such as gbk or cp1252.")
     delimiter: str | None = _option("What separates the cells of a text file: a character, tab or space.")
     decimal: str | None = _option('The decimal mark: "." or ",".')
     thousands: str | None = _option('The mark between thousands: ",", ".", "\'" or " ".')
-    skip: int | None = _option("How many lines stand above the column names.", int)
+    skip: int | None = _option("How many lines stand above the table.", int)
+    header: bool | None = _option("Whether a row names the columns. With false, they are V1, V2, ...", bool)
     missing: str | None = _option('More spellings of a missing value, between commas: "n/a,-999".')
     na: str | None = _option('What NA is among text: "missing", or a "level" such as Namibia.')
     dates: str | None = _option(
@@ -42,13 +46,16 @@ class ReadOptions:
         for option in fields(self):
             value = getattr(self, option.name)
             kinds = (str, int) if option.name == "sheet" else (option.metadata["type"],)
-            if value is not None and (not isinstance(value, kinds) or isinstance(value, bool)):
-                self._refuse(option.name, "a whole number" if kinds == (int,) else "text")
+            if value is not None and (
+                not isinstance(value, kinds) or isinstance(value, bool) != (bool in kinds)
+            ):
+                self._refuse(option.name, _KINDS[kinds[0]])
         if self.delimiter is not None:
             object.__setattr__(
                 self, "delimiter", _DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
             )
-            if len(self.delimiter) != 1 or self.delimiter in '"\r\n\0' or not self.delimiter.isascii():
+            mark = self.delimiter
+            if mark != SPACE and (len(mark) != 1 or mark in '"\r\n\0' or not mark.isascii()):
                 self._refuse("delimiter", 'one ASCII character other than a quote, or "tab" or "space"')
         if self.decimal not in (None, ".", ","):
             self._refuse("decimal", '"." or ","')

@@ -108,6 +108,16 @@ def find(pattern: str) -> list[Source]:
     return [Source.of(name) for name in sorted(names, key=_natural_order)]
 
 
+def catalog_beside(source: Source) -> Source | None:
+    """The file in which SAS keeps a table's value labels: one of the same name, or else formats.sas7bcat."""
+    if source.suffix != ".sas7bdat":
+        return None
+    with _reading(source.name):
+        beside = {name.lower(): name for name in os.listdir(source.path.parent)}
+    name = beside.get(f"{source.path.stem.lower()}.sas7bcat") or beside.get("formats.sas7bcat")
+    return Source.of(os.path.join(os.path.dirname(source.name), name)) if name else None
+
+
 def _natural_order(name: str) -> list[Any]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"([0-9]+)", name))]
 

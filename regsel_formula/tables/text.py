@@ -20,17 +20,23 @@ from pyarrow import csv as arrow_csv
 
 from regsel_formula.errors import DataError
 from regsel_formula.parallel import ahead
+from regsel_formula.tables.delimiters import UNDECODED, delimiter_of
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.grid import SAMPLE_ROWS, Grid, Row, last_filled
 from regsel_formula.tables.model import Chunk, Labels
 from regsel_formula.tables.notation import MISSING, PLAIN, decimal_mark
-from regsel_formula.tables.options import ReadOptions, spelt
+from regsel_formula.tables.options import SPACE, ReadOptions, spelt
 from regsel_formula.tables.source import Source
 
 BLOCK_CHARACTERS = 2_000_000
 _SAMPLE_CHARACTERS = 250_000
-_DELIMITERS = ",;\t|"
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+_WIDE_TEXT = {
+    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+    "utf-16-le": rb"(?:[\t-~]\0){4}",
+    "utf-16-be": rb"(?:\0[\t-~]){4}",
+}
 
 
 class TextFile(Grid):
@@ -44,14 +50,13 @@ class TextFile(Grid):
         with self._open(first) as text:
             lines = text.readlines(_SAMPLE_CHARACTERS)[:SAMPLE_ROWS]
             lines += islice(text, max(10 - len(lines), 0))
-            if "\0" in "".join(lines[:1]):
-                raise DataError(
-                    f"{source.name} is not {self._encoding or 'UTF-8'} text. If it was saved as Unicode "
-                    f"text, give {spelt('encoding', 'utf-16')}. The name of a workbook must end in .xlsx, "
-                    "of a Parquet file in .parquet, and of a gzipped one in .gz."
-                )
-            self._delimiter = options.delimiter or _delimiter_of(lines)
+            if "\0" in "".join(lines[:1]) or len(set(_CONTROL.findall("".join(lines)))) > 3:
+                raise self._not_text()
+            delimiter = options.delimiter or delimiter_of(lines, options.thousands)
+            self._tabs_are_spaces = delimiter == SPACE
+            self._delimiter = " " if self._tabs_are_spaces else delimiter
             self.is_aligned = self._delimiter == " "
+            lines = [*map(self._untabbed, lines)]
             self._quoted_lines = {at for at, line in enumerate(lines, first) if line.startswith('"')}
             # Read as far as the sample, but leave what is wrong below the header to be named in its turn.
             reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
@@ -60,7 +65,7 @@ class TextFile(Grid):
                 for cells in reader:
                     sample.append((line, cells))
                     line = first + reader.line_num
-        body = self.find_header(sample, options.skip)
+        body = self.find_header(sample, options)
         self._body_line = next((start for start, _ in sample if start > self.header_line), line)
         self._refuse_undecoded([(self.header_line, self.labels)], range(len(self.labels)))
         if self._delimiter != ",":
@@ -81,7 +86,10 @@ class TextFile(Grid):
         places, line = self.places(plan), self._body_line
         parse = BlockParser(self._delimiter, len(self.labels), places, plan).parse
         last: list[Row] = []
-        with self._open(line) as text, closing(ahead(parse, self._blocks(text))) as blocks:
+        with (
+            self._open(line) as text,
+            closing(ahead(parse, map(self._untabbed, self._blocks(text)))) as blocks,
+        ):
             for block, chunk in blocks:
                 self.bytes_read = os.lseek(text.fileno(), 0, os.SEEK_CUR)
                 if chunk is not None:
@@ -94,6 +102,9 @@ class TextFile(Grid):
                     yield self.chunk_of(rows, plan)
                     line, last = following, last_filled(rows) or last
         self.refuse_total(last)
+
+    def _untabbed(self, text: str) -> str:
+        return text.replace("\t", " ") if self._tabs_are_spaces else text
 
     def _last_filled(self, block: str, line: int) -> list[Row]:
         """The last row with a value, in a block of one row to a line that ends before this `line`."""
@@ -169,9 +180,25 @@ class TextFile(Grid):
 
     def _refuse_undecoded(self, rows: list[Row], places: Iterable[int]) -> None:
         for place in places:
-            if _UNDECODED.search("".join(cells[place] for _, cells in rows)):
-                line = next(line for line, cells in rows if _UNDECODED.search(cells[place]))
+            if UNDECODED.search("".join(cells[place] for _, cells in rows)):
+                line = next(line for line, cells in rows if UNDECODED.search(cells[place]))
                 raise self._wrong_encoding(self.place(line))
+
+    def _not_text(self) -> DataError:
+        """Of all text, only UTF-16 and UTF-32 have zero bytes in their first line."""
+        with self.source.open() as stream:
+            start = stream.read(64)
+        for encoding, begins in _WIDE_TEXT.items():
+            if re.match(begins, start):
+                return DataError(
+                    f"{self.source.name} is not {self._encoding or 'UTF-8'} text. If it was saved as Unicode "
+                    f"text, give {spelt('encoding', encoding)}."
+                )
+        return DataError(
+            f"{self.source.name} is a binary file, and its name shows no kind that is read. Save the table as CSV "
+            "or Parquet. If it is a workbook, or a Parquet, Stata, SPSS, SAS or gzipped file, end its name in "
+            ".xlsx, .parquet, .dta, .sav, .sas7bdat or .gz."
+        )
 
     def _wrong_encoding(self, place: str) -> DataError:
         return DataError(
@@ -239,16 +266,3 @@ class BlockParser:
             )
         except pa.ArrowInvalid:
             return None
-
-
-def _delimiter_of(lines: list[str]) -> str:
-    sample = "".join(line[:5000].rstrip("\n") + "\n" for line in lines[:50])
-    candidates = [mark for mark in _DELIMITERS if mark in sample]
-    if " " in sample and not any(mark in lines[0] for mark in candidates):
-        candidates.append(" ")
-    if len(candidates) < 2:  # nothing to choose, so spare the import
-        return "".join(candidates) or ","
-    from clevercsv import Detector
-
-    dialect = Detector().detect(_UNDECODED.sub("?", sample).replace("\0", "?"), delimiters=candidates)
-    return str(dialect.delimiter) if dialect and dialect.delimiter else ","

@@ -232,7 +232,7 @@ def test_a_column_without_a_name_is_not_silently_left_out_of_the_dot(write):
 def test_a_file_without_names(write):
     path = write("1,2\n3,4\n")
 
-    with pytest.raises(DataError, match=r"no column names.*--skip 0"):
+    with pytest.raises(DataError, match=r"no column names.*--header false"):
         read(path)
     assert read(path, skip=0) == {"1": [3], "2": [4]}
 
