@@ -1,7 +1,7 @@
 """Refusals and warnings. Each message names the cause and the cure."""
 
-import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -57,14 +57,52 @@ class RegselWarning(UserWarning):
 
 
 def suggest(name: str, known: Iterable[str], kind: str = "choices") -> str:
-    """The cure for an unknown name: the nearest known one, or else what there is."""
+    """The cure for an unknown name: the known one of which it is a slip of the hand, or else what there is."""
     choices = list(known)
-    folded = {choice.casefold(): choice for choice in reversed(choices)}
-    # Cut, because matching is quadratic in the length and a name can be a whole pasted page.
-    near = difflib.get_close_matches(name.casefold()[:100], folded, n=1)
-    if near:
-        return f'Did you mean "{folded[near[0]]}"?'
-    return f"The {kind} are {listed(choices, 12)}." if choices else f"There are no {kind}."
+    if (near := meant_by(name, choices)) is not None:
+        return f'Did you mean "{near}"?'
+    return f"The {kind} are {listed(choices, 20)}." if choices else f"There are no {kind}."
+
+
+def meant_by(name: str, known: Iterable[str]) -> str | None:
+    """The known name that differs only in case and separators, or by one slip, or if it is long by two."""
+    typed = _folded(name)
+    choices = [(choice, _folded(choice)) for choice in known]
+    return next(
+        (choice for slips in range(3) for choice, own in choices if _is_slip(typed, own, slips)), None
+    )
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_.]", "", name.casefold()) or name
+
+
+def _is_slip(typed: str, meant: str, slips: int) -> bool:
+    """In a short name, most changes of one letter make another name: bs is not abs, nor CO cos."""
+    shorter = min(len(typed), len(meant))
+    if not slips or not shorter:
+        return typed == meant
+    if slips > 1 and (shorter < 8 or re.sub(r"\D", "", typed) != re.sub(r"\D", "", meant)):
+        return False
+    if shorter < 5 and typed[0] != meant[0] and typed[:2] != meant[1::-1]:
+        return False
+    if (len(typed) < 3 or shorter < 2) and typed[-1] != meant[-1]:
+        return False
+    return _within(typed, meant, slips)
+
+
+def _within(a: str, b: str, slips: int) -> bool:
+    """Whether so many letters added, dropped, changed or swapped make them equal. A changed digit is no slip."""
+    if a == b or not slips or abs(len(a) - len(b)) > slips:
+        return a == b
+    same = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[same:], b[same:]
+    rests = [(a[1:], b), (a, b[1:])]
+    if not (a[:1].isdigit() and b[:1].isdigit()):
+        rests.append((a[1:], b[1:]))
+    if a[:2] == b[1::-1]:
+        rests.append((a[2:], b[2:]))
+    return any(_within(*rest, slips - 1) for rest in rests)
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -1,6 +1,6 @@
 """A formula resolved against a table's column names: which variables there are, and which columns to read."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from regsel_formula.design.evaluate import Orders
 from regsel_formula.design.levels import NO_RULES, LevelRules
 from regsel_formula.design.request import KnownLevels, comparisons_in, numeric_columns, request_for
 from regsel_formula.design.response import ResponseCoding
-from regsel_formula.design.roles import left_out_of_dot, refuse_bare_names
+from regsel_formula.design.roles import column_cure, left_out_of_dot, refuse_bare_names, refuse_stata_crossing
 from regsel_formula.errors import DataError, suggest
 from regsel_formula.language.expand import Expansion
 from regsel_formula.language.plan import Plan, response_of
@@ -22,8 +22,7 @@ from regsel_formula.language.variables import (
     read_variable,
     truth_word,
 )
-from regsel_formula.quoting import quote_name
-from regsel_formula.tables.model import Request
+from regsel_formula.tables.model import Header, Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,19 +124,19 @@ class ResolvedFormula:
         return request_for(names, self.modelled, others, self.levels, from_dot, trends)
 
 
-def resolve(
-    plan: Plan, coding: ResponseCoding, columns: Sequence[str], index: Container[str] = ()
-) -> ResolvedFormula:
-    """`index` holds those of the columns that label the rows, which `.` leaves out."""
+def resolve(plan: Plan, coding: ResponseCoding, header: Header) -> ResolvedFormula:
+    columns, index = header.names, header.index_names
     response, known = response_of(plan), frozenset(columns)
     conditions = tuple(directive["condition"] for directive in plan.named("where"))
     weight = next((directive["weight"] for directive in plan.named("weights")), None)
     listed = [item for directive in plan.directives for item in directive.items if isinstance(item, Variable)]
     refuse_bare_names(plan, columns)
+    refuse_stata_crossing(plan, known)
     for node in [plan.right_side, *(variable.node for variable in [*plan.set_aside, *conditions, *listed])]:
         for column in _column_nodes(node):
             if column.word not in known:
-                raise column.error(f'The data has no column "{column.word}".', _cure(column.word, columns))
+                cure = f"{column_cure(column, columns)} {header.cure_for(column.word)}".strip()
+                raise column.error(f'The data has no column "{column.word}".', cure)
     expansion = plan.expansion([column for column in columns if column not in index])
     left_out, markers = left_out_of_dot(plan, expansion, columns) if plan.has_dot else ({}, [])
     if plan.has_dot:
@@ -223,9 +222,9 @@ def absent_columns(variables: Iterable[Variable], columns: Sequence[str]) -> lis
     return [node.word for v in variables for node in _column_nodes(v.node) if node.word not in known]
 
 
-def require_columns(variables: Iterable[Variable], columns: Sequence[str]) -> None:
-    for name in absent_columns(variables, columns):
-        cure = f"Add or rename it. {suggest(name, columns, 'columns')}"
+def require_columns(variables: Iterable[Variable], header: Header) -> None:
+    for name in absent_columns(variables, header.names):
+        cure = header.cure_for(name) or f"Add or rename it. {suggest(name, header.names, 'columns')}"
         raise DataError(f'The new data has no column "{name}", which the model needs. {cure}')
 
 
@@ -239,8 +238,3 @@ def _column_nodes(root: Node) -> Iterator[Node]:
             exempt.update(part for part in node.parts if truth_word(part) is not None)
         elif node.kind == "name" and node not in exempt:
             yield node
-
-
-def _cure(name: str, columns: Sequence[str]) -> str:
-    longer = [c for c in columns if quote_name(c) != c and c.startswith(name)]
-    return f"Did you mean {quote_name(longer[0])}?" if longer else suggest(name, columns, "columns")

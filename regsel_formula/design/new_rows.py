@@ -30,7 +30,7 @@ def scan_inputs(
         ],
         [by] if by else [],
     )
-    require_columns([*others, *inputs], table.names)
+    require_columns([*others, *inputs], table.header)
     if names := columns_of([*others, *inputs], frozenset(table.names)):
         own = {by.column: tuple(groups)} if by and by.column else {}
         levels = merged_levels([own, *(encoder.known_levels for encoder in encoders)])

@@ -1,16 +1,18 @@
 """What a formula means on one table: which columns `.` leaves out, and names that could be read two ways."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import product
 
-from regsel_formula.errors import FormulaError
+from regsel_formula.errors import FormulaError, meant_by, suggest
 from regsel_formula.language.expand import Expansion
+from regsel_formula.language.foreign import stata_cure
 from regsel_formula.language.plan import Plan
 from regsel_formula.language.syntax import Node, Place
 from regsel_formula.quoting import backticked, quote_name
 
 _SIGN, _CLOSE_SUM = re.compile(r"[-+*/]"), re.compile(r"\S[-+]|[-+]\S")
+_STATA_CROSS = re.compile(r"(##?)(?:[ic]\.)?([\w.]+)(?=\s*(?:[-+#|)]|$))", re.MULTILINE)
 
 
 def left_out_of_dot(
@@ -86,6 +88,32 @@ def refuse_bare_names(plan: Plan, columns: Iterable[str]) -> None:
                     f"The data has a column {backticked(column)}, but without its backticks this is an operation.",
                     "Write the backticks for the column. For the operation, change the spaces around its sign.",
                 )
+
+
+def refuse_stata_crossing(plan: Plan, columns: Container[str]) -> None:
+    """In `a#b`, all from the # on is a comment, but where b is a column it was hardly meant so."""
+    for node in plan.right_side.walk() if "#" in plan.text else ():
+        cross = _STATA_CROSS.match(plan.text, node.place.end)
+        if cross and cross[2] in columns:
+            raise Place(plan.text, *cross.span(1)).error(
+                '"#" starts a comment, and does not cross terms as in Stata.',
+                f'Write "{":" if cross[1] == "#" else "*"}". For a comment, put a space before it.',
+            )
+
+
+def column_cure(name: Node, columns: Sequence[str]) -> str:
+    """For a name that is no column. It may be part of one that needs backticks, as mA is of I(mA)."""
+    source, start, end = name.place
+    awkward = [column for column in columns if quote_name(column) != column]
+    around = [c for c in awkward if name.word in c and c in source[max(end - len(c), 0) : start + len(c)]]
+    if around:
+        return f"Write {backticked(max(around, key=len))}, with the backticks."
+    near = meant_by(name.word, columns) or next((c for c in awkward if c.startswith(name.word)), None)
+    if cure := stata_cure(name.word, columns):
+        return cure
+    if near in awkward:
+        return f"Did you mean {backticked(near)}?"
+    return suggest(name.word, map(quote_name, columns), "columns")
 
 
 def _operands(node: Node, is_term: bool) -> Iterator[tuple[Place, bool]]:

@@ -21,7 +21,7 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
     """The model's own columns decide the rows. The full model and the weights join in if they cost none."""
     chosen, weight = analysis.estimate.point, analysis.estimate.encoder.weight
     encoder = chosen.encoder
-    require_columns([*encoder.outcomes, *encoder.inputs], table.names)
+    require_columns([*encoder.outcomes, *encoder.inputs], table.header)
     conditions = tuple(c for c in analysis.conditions if not absent_columns([c], table.names))
     notes = [
         f"The new data lacks a column of where({c.text}), so that is not applied."
@@ -39,7 +39,7 @@ def validate_on(analysis: Analysis, table: Table) -> list[ResultTable]:
         raise no_rows(counts, encoder.response)
 
     def widened(wider: Encoder, weight: Variable | None) -> tuple[ModelFrame, RowCounts]:
-        require_columns([*wider.inputs, *([weight] if weight else [])], table.names)
+        require_columns([*wider.inputs, *([weight] if weight else [])], table.header)
         frame, found = _model_frame(table, wider, weight, conditions)
         if found.missing > counts.missing or not found.used:
             raise DataError(f"Rows would be lost: {'; '.join(found.losses)}.")

@@ -44,7 +44,7 @@ def preview(plan: Plan, table: Table | None) -> Preview | None:
             term for term in expansion.terms if all(k == 1 or name not in factors for name, k in term.powers)
         ]
     else:
-        formula = resolve(plan, response_coding(plan), table.names, table.header.index_names)
+        formula = resolve(plan, response_coding(plan), table.header)
         design = learn_design(ModelFrame.of(table.scan(formula.request), formula))
         check_markers(design.frame)
         if not (family := family_of(plan, design.encoder.coding)).is_normal:

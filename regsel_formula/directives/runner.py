@@ -74,7 +74,7 @@ def _parse(text: str) -> Plan:
 
 
 def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
-    formula = resolve(plan, response_coding(plan), table.names, table.header.index_names)
+    formula = resolve(plan, response_coding(plan), table.header)
     scan = table.scan(formula.request)
     if formula.markers:
         check_markers(ModelFrame.of(scan, formula))

@@ -297,9 +297,9 @@ class _Expander:
             if last.kind == "keyword" and spell(last.parts[0]).casefold() == "degree":
                 last = last.parts[1]
             elif last.number is None:
-                raise last.error(
-                    "poly needs a degree, and has no other option.", "Write poly(x, z, degree=3)."
-                )
+                is_raw = last.kind == "keyword" and last.parts[0].word == "raw"
+                cure = "For raw powers, write x + I(x^2)." if is_raw else "Write poly(x, z, degree=3)."
+                raise last.error("poly needs a degree, and has no other option.", cure)
             degree = _degree(last)
         names: dict[str, None] = {}
         for argument in arguments:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from regsel_formula.errors import suggest
 from regsel_formula.language.expand import Expansion, expand, named_terms
+from regsel_formula.language.foreign import foreign_directive
 from regsel_formula.language.options import Directive, Option, Signature, bind, required, whole
 from regsel_formula.language.parser import parse_formula
 from regsel_formula.language.syntax import Node, Place, spell
@@ -17,6 +18,7 @@ from regsel_formula.language.variables import (
     read_row_value,
     read_variable,
 )
+from regsel_formula.quoting import backticked
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +95,12 @@ def read_plan(text: str, signatures: Mapping[str, Signature]) -> Plan:
         seen.add(directive.name)
     for node in right_side.walk():
         if node.kind == "call" and node.word in signatures:
-            raise node.error(
-                f"{node.word} is a directive, not a term.", f"Put it after the terms: ... | {spell(node)}."
-            )
+            cure = f"Put it after the terms: ... | {spell(node)}."
+            if node.word == "center":
+                cure = f"Write the variable among the terms, and after them: ... | {spell(node)}."
+            elif len(node.parts) == 1 and node.parts[0].kind == "name":
+                cure += f" For a column of that name, write {backticked(node.place.text)}."
+            raise node.error(f"{node.word} is a directive, not a term.", cure)
     plan = Plan(text, read_variable(response) if response else None, right_side, directives)
     _check_calls(response, right_side)
     expansion = plan.expansion()
@@ -144,7 +149,7 @@ def _read_directive(call: Node, signatures: Mapping[str, Signature]) -> Directiv
     if call.kind == "call" and signature:
         return bind(signature, call)
     if call.kind == "call":
-        raise call.error(
+        raise foreign_directive(call) or call.error(
             f'There is no directive "{call.word}".', suggest(call.word, signatures, "directives")
         )
     cure = (
@@ -152,6 +157,8 @@ def _read_directive(call: Node, signatures: Mapping[str, Signature]) -> Directiv
         if signature
         else 'Write, say, | select(BIC). In a condition, write "or".'
     )
+    if call.kind == "name" and not signature:  # as fixest writes a fixed effect
+        cure += f" For a fixed effect, add C({spell(call)}) to the terms."
     raise call.error('After "|" comes one directive, with its brackets.', cure)
 
 

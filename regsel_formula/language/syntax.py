@@ -59,7 +59,8 @@ class Node:
     """One construct of a formula: a name, a number, an operation or a call.
 
     Attributes:
-        word: A name, a number as written, a text, a prefix operator, or the function called.
+        word: A name, a number as written, a text, a prefix operator, or the function called. For a chain, it is
+            "in" or "not in" if the chain stands for that: `g in [1, 2]` is held as `g == 1 or g == 2`.
         parts: The operands or arguments; for "keyword", what stands on either side of "=".
         operators: For "chain", those between its parts, all of one precedence.
     """
@@ -108,6 +109,9 @@ def spell(node: Node, outermost: bool = True) -> str:
             text = quote_text(node.word)
         case "prefix":
             text = ("not " if node.word == "not" else node.word) + parts[0]
+        case "chain" if node.word:
+            values = ", ".join(spell(part.parts[1]) for part in node.parts)
+            text = f"{spell(node.parts[0].parts[0], False)} {node.word} [{values}]"
         case "chain":
             spaced = [op if op in "*/:" else f" {op} " for op in node.operators]
             text = "".join(part + op for part, op in zip(parts, [*spaced, ""], strict=True))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from regsel_formula.errors import suggest
+from regsel_formula.errors import meant_by, suggest
+from regsel_formula.language.foreign import foreign_contrast, foreign_function
 from regsel_formula.language.splines import Spline, read_spline
 from regsel_formula.language.syntax import Node, quote_text, spell
 from regsel_formula.language.transforms import TRANSFORMS
@@ -165,7 +166,7 @@ def _read_factor(call: Node) -> Variable:
     for option in call.parts[1:]:
         name = spell(option.parts[0]).casefold() if option.kind == "keyword" else ""
         if name not in ("ref", "missing", "min", "contrast") or name in given:
-            raise option.error(
+            raise foreign_contrast(inner, option) or option.error(
                 'C takes one variable, and "ref", "missing", "min" and "contrast" once each.', usage
             )
         given[name] = option.parts[1]
@@ -210,7 +211,15 @@ def _check_arithmetic(root: Node) -> None:
             _check_call(node)
         elif node.kind == "keyword":
             raise node.error('"=" cannot stand here.', 'Write "==" to compare.')
-        elif node.kind in ("dot", "list") or node.is_chain(":", "%in%"):
+        elif node.is_chain("%in%"):
+            raise node.error(
+                "In a condition, %in% takes a list.", 'Write g in ["a", "b"], or g in [1, 2, 3].'
+            )
+        elif node.kind == "list":
+            raise node.error(
+                "A list cannot stand here.", 'To compare with several values, write g in ["a", "b"].'
+            )
+        elif node.kind == "dot" or node.is_chain(":"):
             raise node.error(
                 "This is not arithmetic.",
                 'Here you can use columns, numbers, + - * / ^, comparisons, "and", "or", "not" and functions.',
@@ -230,10 +239,7 @@ def _check_call(call: Node) -> None:
     if call.word in TERM_FUNCTIONS:
         raise call.error(f"{call.word}() makes terms, so it cannot stand here.", "Write it among the terms.")
     if call.word not in TRANSFORMS:
-        raise call.error(
-            f'There is no function "{call.word}".',
-            suggest(call.word, [*TRANSFORMS, *TERM_FUNCTIONS], "functions"),
-        )
+        raise foreign_function(call) or _unknown_function(call)
     if parameter := TRANSFORMS[call.word].parameter:
         if len(call.parts) != 1 and (len(call.parts) != 2 or call.parts[1].number is None):
             raise call.error(
@@ -241,4 +247,18 @@ def _check_call(call: Node) -> None:
                 f"Write {call.word}(y), or fix the {parameter}: {call.word}(y, 0.5).",
             )
     elif len(call.parts) != 1:
-        raise call.error(f"{call.word} takes one argument.", f"Write {call.word}(x).")
+        other_base = " For another base, write log2(x), log10(x) or I(log(x)/log(3))." * (call.word == "log")
+        raise call.error(f"{call.word} takes one argument.", f"Write {call.word}(x).{other_base}")
+
+
+def _unknown_function(call: Node) -> Exception:
+    """It may be a column whose name ends in brackets, such as CO(GT)."""
+    known, typed = [*TRANSFORMS, *TERM_FUNCTIONS], call.place.text
+    while typed.startswith("("):
+        typed = typed[1:-1].strip()
+    cures = [suggest(call.word, known, "functions")]
+    if len(typed) <= 100 and typed.isprintable():
+        cures.insert(
+            bool(meant_by(call.word, known)), f"For a column of that name, write {backticked(typed)}."
+        )
+    return call.error(f'There is no function "{call.word}".', " ".join(cures))
