@@ -65,12 +65,12 @@ def suggest(name: str, known: Iterable[str], kind: str = "choices") -> str:
 
 
 def meant_by(name: str, known: Iterable[str]) -> str | None:
-    """The known name that differs only in case and separators, or by one slip, or if it is long by two."""
+    """The known name that differs in case and separators, by one slip or if it is long by two, or was cut short."""
     typed = _folded(name)
     choices = [(choice, _folded(choice)) for choice in known]
-    return next(
-        (choice for slips in range(3) for choice, own in choices if _is_slip(typed, own, slips)), None
-    )
+    near = (choice for slips in range(3) for choice, own in choices if _is_slip(typed, own, slips))
+    longer = [choice for choice, own in choices if len(typed) > 3 and own.startswith(typed)]
+    return next(near, longer[0] if len(longer) == 1 else None)
 
 
 def _folded(name: str) -> str:

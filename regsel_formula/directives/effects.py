@@ -7,6 +7,7 @@ from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.inference.effects import PAIRS, WEIGHTS, At, MarginalEffects
 from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
+from regsel_formula.language.variables import read_variable
 from regsel_formula.language.variables import truth_word
 from regsel_formula.models.estimate import SCALES
 from regsel_formula.tables.model import Level
@@ -15,6 +16,8 @@ from regsel_formula.tables.model import Level
 def _read_column(node: Node) -> Node:
     inner = node.parts[0] if node.kind == "call" and node.word == "C" and node.parts else node
     if inner.kind != "name":
+        if inner.kind == "call":
+            read_variable(inner)  # which shows a column such as CO(GT) in its backticks
         raise node.error(
             f"{spell(node)} is not a column.", "Name the column itself: results are in its own units."
         )

@@ -1,13 +1,12 @@
-"""Finding a column's name that was typed without the backticks that it needs, in a formula that does not parse."""
+"""Finding a column's name that was typed without the backticks that it needs."""
 
 import re
 
 from regsel_formula.language.syntax import Place
-from regsel_formula.language.transforms import TRANSFORMS
-from regsel_formula.language.variables import TERM_FUNCTIONS
+from regsel_formula.language.transforms import TERM_FUNCTIONS, TRANSFORMS
 from regsel_formula.quoting import backticked
 
-_WORD = r"""(?!(?:and|or|not)\b)[^-\s~+|,*/:^=<>!()\[\]"'`]+"""
+_WORD = r"""(?!(?:and|or|not)\b)(?:[^-\s~+|,*/:^=<>!()\[\]"'`]|(?<=\w)-(?=\w))+"""
 _UNIT = r" ?(?:\([^()\n]{0,60}\)|\[[^\[\]\n]{0,60}\])"
 _FUNCTIONS = "|".join([*TRANSFORMS, *TERM_FUNCTIONS])
 # What is quoted, and the heads of directives and functions, are matched only to be passed over.
@@ -21,5 +20,6 @@ def name_around(fault: Place) -> str | None:
     """In backticks, the words and bracketed units around a fault, as in `Wind speed (m/s)`."""
     for piece in _PIECE.finditer(fault.source):
         if piece["name"] and piece.start() <= fault.start < piece.end():
-            return backticked(piece["name"]) if 1 < len(piece["name"]) <= 100 else None
+            name = piece["name"]
+            return backticked(name) if 1 < len(name) <= 100 and name.isprintable() else None
     return None

@@ -29,9 +29,7 @@ _FUNCTIONS = {
     **_each("c list", "", "Write [{all}]."),
     **_each("inlist", "", "Write {x} in [{rest}]."),
     **_each("inrange between", "", "Write ({x} >= {second} and {x} <= {third})."),
-    **_each(
-        "splines.ns rcs cr", "", "Write ns({x}, 4) for a natural cubic spline with 4 degrees of freedom."
-    ),
+    **_each("rcs cr", "", "Write ns({x}, 4) for a natural cubic spline with 4 degrees of freedom."),
     **_each("bs", "B-splines are not supported.", "Write ns({x}, 4) for a natural cubic spline."),
     **_each(
         "s te ti t2 lo cc pspline",

@@ -69,7 +69,7 @@ def _parse(text: str, start: str) -> list[Any]:
 
 
 def _foreign(token: Token, seen: list[Token], opened: list[Token]) -> FormulaError | None:
-    """For the syntax of lme4 and of Stata, and for "in" without a list."""
+    """For the syntax of R and of Stata, and for "in" without a list."""
     source, place = _source.get(), _place(token)
     if token.type == "_BAR" and opened and (group := _GROUPING.match(source, place.start)):
         called = {bracket.start_pos for name, bracket in pairwise(seen) if name.type == "NAME"}
@@ -83,6 +83,12 @@ def _foreign(token: Token, seen: list[Token], opened: list[Token]) -> FormulaErr
         token == "not" and re.match(r"\s+in\b", source[place.end :])
     ):
         return place.error('After "in" comes a list in square brackets.', _LIST_USAGE)
+    if token == ":" and (
+        package := re.search(r"[\w.]{1,40}:$", source[max(place.start - 41, 0) : place.start])
+    ):
+        return place._replace(start=place.start - len(package[0])).error(
+            "A function is named without its package.", "Remove this."
+        )
     if token == "if" and not opened:
         condition = source[place.end :].partition("|")[0].strip()
         return place.error('A formula has no "if".', f"Choose the rows with | where({condition}).")
@@ -150,6 +156,8 @@ def _misplaced(token: Token, expected: set[str], opened: list[Token]) -> Formula
         cause = f'An operator is missing before "{token[:40]}".'
         name = name_around(_place(token)) or "`2nd dose`"
         cure = f'Join terms with "+". A name with spaces, or that starts with a digit, goes in backticks: {name}.'
+        if "~" not in source and not opened:
+            cure += " A formula has its response before a ~: y ~ x1 + x2."
     return _place(token).error(cause, cure)
 
 

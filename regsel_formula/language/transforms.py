@@ -64,6 +64,8 @@ TRANSFORMS = {
     "boxcox": Transform(boxcox, lambda call, summary, is_part: {"power": 0.0}, _undo_boxcox, "power"),
     "I": Transform(lambda x: x, inverse=lambda z: z),
 }
+# The other functions of a formula, which make terms.
+TERM_FUNCTIONS = ("C", "factor", "poly", "quad", "ns", "offset")
 
 
 def with_centers(state: State, centers: Mapping[str, float]) -> State:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from regsel_formula.errors import meant_by, suggest
+from regsel_formula.language.bare_names import name_around
 from regsel_formula.language.foreign import foreign_contrast, foreign_function
 from regsel_formula.language.splines import Spline, read_spline
 from regsel_formula.language.syntax import Node, quote_text, spell
-from regsel_formula.language.transforms import TRANSFORMS
+from regsel_formula.language.transforms import TERM_FUNCTIONS, TRANSFORMS
 from regsel_formula.quoting import backticked, quote_name
 
-TERM_FUNCTIONS = ("C", "factor", "poly", "quad", "ns", "offset")
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "diff", "SAS")
 
 # A column whose bare name could be read as an interaction, a power, a dummy or a call keeps its backticks.
@@ -253,12 +253,8 @@ def _check_call(call: Node) -> None:
 
 def _unknown_function(call: Node) -> Exception:
     """It may be a column whose name ends in brackets, such as CO(GT)."""
-    known, typed = [*TRANSFORMS, *TERM_FUNCTIONS], call.place.text
-    while typed.startswith("("):
-        typed = typed[1:-1].strip()
+    known, place = [*TRANSFORMS, *TERM_FUNCTIONS], call.place
     cures = [suggest(call.word, known, "functions")]
-    if len(typed) <= 100 and typed.isprintable():
-        cures.insert(
-            bool(meant_by(call.word, known)), f"For a column of that name, write {backticked(typed)}."
-        )
+    if name := name_around(place._replace(start=place.end - len(place.text.lstrip("( ")))):
+        cures.insert(bool(meant_by(call.word, known)), f"For a column of that name, write {name}.")
     return call.error(f'There is no function "{call.word}".', " ".join(cures))

@@ -1,6 +1,7 @@
 """Finding the table among the rows of a text file or a sheet, which people lay out for the eye."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
@@ -9,7 +10,7 @@ from statistics import median_high
 import pandas as pd
 import pyarrow as pa
 
-from regsel_formula.errors import DataError, counted
+from regsel_formula.errors import DataError, RegselWarning, counted
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.first_row import could_be_names, extent, has_numbers, header_among, heads_numbers
 from regsel_formula.tables.model import Chunk, Header, Request
@@ -21,6 +22,7 @@ from regsel_formula.tables.source import Source
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 SAMPLE_ROWS = 200
+_REMARK = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #REF!
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt|合计|总计|合計|總計", re.IGNORECASE)
 
 
@@ -49,7 +51,9 @@ class Grid(Part):
         self._has_names = options.header is not False
         if not self._has_names:
             rows = [
-                row for row in rows if not (_is_comment(row[1]) or (self.is_aligned and row[1][0][:1] == "#"))
+                row
+                for row in rows
+                if not _REMARK.match(row[1][0]) or not (self.is_aligned or len(row[1]) == 1)
             ]
         if not rows:
             below = f" below {self.line_word} {skip}" if skip else ""
@@ -101,18 +105,26 @@ class Grid(Part):
         size, missing = self.width if self.is_aligned else median_high(map(len, table)), _missing(options)
         while options.skip is None and len(rows) > 1 and not has_numbers(cells := rows[0][1]):
             is_heading = heads_numbers(cells, [below for _, below in rows[1:]], missing)
-            if is_heading and sum(map(bool, cells)) == self.width:
+            fits = self.width <= len(cells) and extent(cells) <= size
+            if is_heading and fits and sum(map(bool, cells)) >= min(self.width, 2):
                 raise DataError(
                     f"{spelt('header', False)} says that there are no names, but {self.place(rows[0][0])} has words "
                     f"above numbers. Leave the option out, or pass over them with {spelt('skip', rows[0][0])}."
                 )
-            if not is_heading and self.width <= len(cells) and extent(cells) <= size:
+            if fits and not is_heading:
                 break
             rows = rows[1:]
         self.header_line = rows[0][0] - 1
         self.labels = [f"V{place + 1}" for place in range(size)]
         filled = {place for _, cells in rows for place, cell in enumerate(cells) if cell}
         empty = [label for place, label in enumerate(self.labels) if place not in filled]
+        if first := min(filled):  # a margin, or a variable without values, as the response of new data is
+            warnings.warn(
+                f"{self.source.name} begins with {counted(first, 'empty column')}, so its values begin at "
+                f"V{first + 1}. If that should be V1, delete what stands before it.",
+                RegselWarning,
+                stacklevel=2,
+            )
         self.header, self.width = Header(self.labels, self.source.name, empty), size
         return rows
 

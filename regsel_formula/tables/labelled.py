@@ -23,7 +23,9 @@ from regsel_formula.tables.source import Source, catalog_beside
 pyreadstat = require("pyreadstat", "stat", "Reading a Stata, SPSS or SAS file")
 
 # Display formats of dates. pyreadstat knows only the commonest, and leaves the others as counts of days or seconds.
-_DATE = re.compile(r"%-?t?d.*|(?:MONYY|WORDDAT[EX]|YYMON|YYQ|NLDATE|MOYR|QYR)[\d.]*")
+_DATE = re.compile(
+    r"%-?t?d.*|(?:MONYY|WORDDAT[EX]|YYMON|(?:MMYY|YYMM|YYQ)[CDNPS]?|YEAR|NLDATE|MOYR|QYR)[\d.]*"
+)
 _DATE_AND_TIME = re.compile(r"%-?t[cC](?!HH:MM(?::SS)?$).*")
 
 ValueLabels = Mapping[Any, str]

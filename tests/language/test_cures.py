@@ -123,6 +123,12 @@ def test_a_bar_in_a_condition_is_no_random_effect(formula):
     assert 'Write "or"' in refusal(formula)
 
 
+def test_the_name_of_a_package_is_to_be_removed():
+    formula = "y ~ splines::ns(x, 3)"
+
+    rs.fit(formula.replace(underlined(refusal(formula)), ""), DATA)
+
+
 def test_a_comment_may_touch_a_term():
     assert rs.fit("y ~ x#z is left out\n + k #z", DATA).terms == ["x", "k"]
 
@@ -144,6 +150,8 @@ def test_a_comment_may_touch_a_term():
         "mass [kg]",
         "2nd dose",
         "fat%",
+        "C-reactive protein",
+        "C-peptide(ng/ml)",
         "R&D",
         "I(mA)",
         "exp(years)",
@@ -158,6 +166,10 @@ def test_a_column_typed_bare_is_shown_in_its_backticks(formula, name):
     rs.fit(formula.format(f"`{name}`"), data)
 
 
+def test_so_is_one_in_a_directive():
+    assert "`CO(GT)`" in refusal("y ~ `CO(GT)` | slopes(CO(GT))")
+
+
 def test_a_slip_in_such_a_name_is_shown_in_backticks_too():
     assert "Did you mean `CO(GT)`?" in refusal("y ~ `CO(TG)`")
 
@@ -168,6 +180,7 @@ def test_a_slip_in_such_a_name_is_shown_in_backticks_too():
         ("bakward", "backward"),
         ("aeg", "age"),
         ("lg", "log"),
+        ("predict", "prediction"),
         ("hieght", "height"),
         ("sepal_length", "Sepal.Length"),
         ("temprature", "Temperature"),

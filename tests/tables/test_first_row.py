@@ -52,10 +52,18 @@ def test_a_first_row_with_gaps_is_no_title(write):
     assert read(write("NA,a\n1,b\n2,c\n"), header=False) == {"V1": [None, 1, 2], "V2": list("abc")}
 
 
+def test_a_first_row_that_is_odd_is_never_lost(write):
+    assert read(write("#N/A 1\n2 3\n4 5\n"), header=False) == {"V1": [None, 2, 4], "V2": [1, 3, 5]}
+    with pytest.raises(rs.DataError, match="line 1"):
+        read(write("Ohio,<5,\nUtah,6,1\nIowa,7,2\n"), header=False)
+
+
 def test_the_dot_leaves_out_empty_columns_which_keep_their_numbers(write):
     path = write(",1,4,\n,2,4,\n,3,6,\n,4,10,\n")
 
-    assert rs.fit("V3 ~ .", path, header=False).coef.to_dict() == pytest.approx({"Intercept": 1, "V2": 2})
+    with pytest.warns(rs.RegselWarning, match="values begin at V2"):
+        result = rs.fit("V3 ~ .", path, header=False)
+    assert result.coef.to_dict() == pytest.approx({"Intercept": 1, "V2": 2})
 
 
 @pytest.mark.parametrize(
