@@ -7,8 +7,7 @@ from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.inference.effects import PAIRS, WEIGHTS, At, MarginalEffects
 from regsel_formula.language.options import Directive, Option, each, one_of, required
 from regsel_formula.language.syntax import Node, spell
-from regsel_formula.language.variables import read_variable
-from regsel_formula.language.variables import truth_word
+from regsel_formula.language.variables import read_variable, truth_word
 from regsel_formula.models.estimate import SCALES
 from regsel_formula.tables.model import Level
 

@@ -169,7 +169,7 @@ class LabelledFile(Part):
         source.check_unchanged()
         try:
             return getattr(pyreadstat, reader)(str(source.path), **self._encoding, **arguments)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
+        except (pyreadstat.ReadstatError, UnicodeError, OverflowError) as error:
             cure = "Check that it is whole, not compressed, and of the kind that its name says."
             if isinstance(error, OverflowError):
                 cure = "Correct the dates that lie outside the years 1 to 9999."
