@@ -19,8 +19,8 @@ def fit(formula: str, data: object, **options: Any) -> Any:
     """Choose and fit a model. Returns a Result, or with `by` a GroupResults.
 
     `data` is a pandas, Polars, Arrow or Dask table, a dict of arrays, or a path or glob (CSV, TSV, Excel,
-    Parquet). It is never changed. `options` settle what a file leaves open: `sheet`, `encoding`,
-    `delimiter`, `decimal`, `thousands`, `skip`, `missing`, `na`, `dates` and `scheduler`.
+    Parquet, Stata, SPSS, SAS). It is never changed. `options` settle what a file leaves open: `sheet`, `encoding`,
+    `header`, `delimiter`, `decimal`, `thousands`, `skip`, `missing`, `na`, `dates` and `scheduler`.
     `rs.help()` lists the directives.
 
     >>> rs.fit("y ~ (x1+x2+x3)^2 | select(Cp, method=backward)", cement).terms

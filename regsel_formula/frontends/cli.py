@@ -127,7 +127,7 @@ def fit(
 ) -> None:
     """Choose and fit a model, and print its summary.
 
-    FILE is a CSV, TSV, Excel or Parquet file, a glob in quotes, or - for standard input.
+    FILE is a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file, a glob in quotes, or - for standard input.
     `regsel help` lists the directives.
 
     \b

@@ -1,7 +1,6 @@
 """What each coefficient rests on: its column and the response, both less what the other columns explain."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,7 +12,7 @@ from regsel_formula.design.batch import Batch
 from regsel_formula.errors import RegselError
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.models.residuals import Residuals
+from regsel_formula.models.residuals import Residuals, ResidualTable
 
 # So many rows are kept for each coefficient and each way of being extreme.
 _EXTREMES = 10
@@ -63,16 +62,11 @@ def extreme_rows(residuals: Residuals, columns: Sequence[int]) -> AddedVariables
     """Those that a sample would miss, by another pass. None if the data have changed or gone since the fit."""
     estimate = residuals.estimate
 
-    def summarize(batch: Batch) -> tuple[AddedVariables, float]:
-        rows = _of_batch(estimate, columns, batch)
-        return rows.extremes(), float(rows.weights @ rows.residuals**2)
+    def summarize(batch: Batch, part: ResidualTable, first: int) -> AddedVariables:
+        return _of_batch(estimate, columns, batch).extremes()
 
     with contextlib.suppress(RegselError):
-        rows, squares = residuals.source.reduce(
-            summarize, lambda a, b: ((a[0] + b[0]).extremes(), a[1] + b[1]), "added variables"
-        )
-        if math.isclose(squares, estimate.solution.sse, rel_tol=1e-6):
-            return rows
+        return residuals.revisit(summarize, lambda a, b: (a + b).extremes(), "added variables")
     return None
 
 

@@ -307,7 +307,7 @@ class Result(WithCoefficients):
         scale: str | None = None,
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
-        """One prediction for each row, NaN where an input is missing.
+        """One prediction for each row, NaN where an input is missing. One row may be a Series or a dict of values.
 
         With `interval="confidence"` or `"prediction"`, the columns `fit`, `lower` and `upper`. A level that
         the model has not seen is an error, or NaN with `unseen="nan"`. After `weights()`, a prediction

@@ -26,7 +26,7 @@ class Printable:
         """The whole analysis as text, which is also what printing shows.
 
         >>> print(rs.fit("y ~ x1 + x2", cement).summary().splitlines()[1])
-        Rows        13 used
+        Rows     13 used
         """
         return as_text(self._sections())
 

@@ -182,6 +182,7 @@ def test_each_analysis_and_each_file_can_have_its_own_options(cement):
 
 def test_criteria_are_compared_only_where_response_weights_and_rows_agree(cement):
     cement[::-1].assign(y=cement.y.to_numpy()).to_csv("other.csv", index=False)
+    # The other file has the same responses, so its likelihood can be compared.
     top = 'data = "d.csv"\nanalyses.other = { formula = "y ~ x1", data = "other.csv" }'
     formulas = {
         "a": "y ~ x1",
@@ -206,7 +207,7 @@ def test_criteria_are_compared_only_where_response_weights_and_rows_agree(cement
         for row in rows
         if row[0] == "AIC"
     ]
-    assert [list(own) for own in aic] == [["a", "b"], ["rich", "also_rich"]]
+    assert [list(own) for own in aic] == [["other", "a", "b"], ["rich", "also_rich"]]
     assert aic[0]["a"] == f"{13 * np.log(smf.ols('y ~ x1', cement).fit().ssr / 13) + 4:.2f}"
 
 
