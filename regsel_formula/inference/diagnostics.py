@@ -69,6 +69,8 @@ def dfbetas(residuals: Residuals, rows: Ints | None = None) -> Floats:
             estimate.is_estimable & ~estimate.is_unbounded, inverse.T / lengths(inverse.T), np.nan
         )
 
+    to_changes = (estimate.solution.inverse @ per_error).T
+
     def of_batch(batch: Batch, part: ResidualTable, first: int) -> list[Floats]:
         if wanted is not None:
             batch = batch.take(wanted[(wanted >= first) & (wanted < first + len(batch))] - first)
@@ -77,11 +79,11 @@ def dfbetas(residuals: Residuals, rows: Ints | None = None) -> Floats:
         for own, block in encoder.blocks(values, y) if len(batch) else ():
             working = estimate.family.information(estimate.point.linear(block) + offsets[own])
             roots = np.sqrt(working * (1.0 if weights is None else weights[own]))
-            found.append(estimate.coordinates(block) @ per_error * np.reshape(roots, (-1, 1)))
+            found.append(to_changes @ block[:, estimate.layout.first : -1].T * roots)
         return found
 
     blocks = residuals.revisit(of_batch, lambda a, b: a + b, "DFBETAS")
-    directions = np.vstack(blocks)
+    directions = np.hstack(blocks).T
     squared, _, dispersions = _deleted(residuals)
     with np.errstate(all="ignore"):
         sizes = np.copysign(np.sqrt(squared / dispersions), table.pearson)[:, None]

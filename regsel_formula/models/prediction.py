@@ -160,9 +160,11 @@ def _far_outside(encoder: Encoder, batch: Batch) -> dict[str, int]:
     for name in encoder.layout.variables if len(batch) else ():
         if isinstance(summary := encoder.summaries.get(name), NumericSummary) and (far := summary.far):
             values = evaluator.numbers(encoder.variables[name].node)
-            if np.fmin.reduce(values) < far[0] or np.fmax.reduce(values) > far[1]:
-                text = f"have a value of {name} far outside the data, where only the model's form speaks."
-                found[text] = int(np.count_nonzero((values < far[0]) | (values > far[1])))
+            is_clear = far[0] <= values.min() and values.max() <= far[1]  # not so with a NaN
+            if not is_clear and (count := np.count_nonzero((values < far[0]) | (values > far[1]))):
+                found[f"have a value of {name} far outside the data, where only the model's form speaks."] = (
+                    int(count)
+                )
     return found
 
 

@@ -133,7 +133,7 @@ class Residuals:
         )
 
         def of_batch(batch: Batch) -> tuple[T, Floats]:
-            part, first = _of_batch(estimate, None, batch)[0], starts.get(batch.key, 0)
+            part, first = _of_batch(estimate, None, batch, hashes=False)[0], starts.get(batch.key, 0)
             return summarize(batch, part, first), _signature(part, first)
 
         def both(a: tuple[T, Floats], b: tuple[T, Floats]) -> tuple[T, Floats]:
@@ -254,7 +254,9 @@ def _with_replicates(residuals: Residuals, frame: ModelFrame) -> Residuals:
     return replace(residuals, full_pattern=pattern ^ others)
 
 
-def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[ResidualTable, Any]:
+def _of_batch(
+    estimate: Estimate, robust: str | None, batch: Batch, hashes: bool = True
+) -> tuple[ResidualTable, Any]:
     """The batch's residuals, and its share of the sandwich."""
     encoder, family = estimate.encoder, estimate.family
     values, y, offset, weights, _ = encoder.observations(batch)
@@ -288,7 +290,7 @@ def _of_batch(estimate: Estimate, robust: str | None, batch: Batch) -> tuple[Res
                 own = ClusterSums.of(keys[rows], coordinates * (np.sqrt(working_weights) * pearson)[:, None])
             sandwich = own if sandwich is None else sandwich + own
     precision = (1.0 if weights is None else weights) / family.variance(fitted)
-    pattern = _hash_rows(values.values(), np.zeros(len(y), np.uint64))
+    pattern = _hash_rows(values.values() if hashes else (), np.zeros(len(y), np.uint64))
     table = ResidualTable(
         batch.index, fitted, y - fitted, leverage, precision if np.ndim(precision) else None, pattern
     )

@@ -91,8 +91,8 @@ def feature_jobs(design, data, terms, theirs, steps, folder):
     yield (
         "influence",
         result.influence,
-        {"statsmodels": lambda: fitted.get_influence().cooks_distance},
-        {"stats": "{ i <- lm.influence(m, FALSE); rstudent(m, i); cooks.distance(m, i) }"},
+        {"statsmodels": lambda: fitted.get_influence().summary_frame()},
+        {"stats": "influence.measures(m)"},
     )
     inflation = {
         "statsmodels": lambda: [variance_inflation_factor(matrix, i) for i in range(1, matrix.shape[1])]
