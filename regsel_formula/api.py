@@ -11,6 +11,7 @@ from regsel_formula.report import saving
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.result import Comparison, Result, as_result, read_table, warn
 from regsel_formula.result.comparison import table_options
+from regsel_formula.result.groups import GroupResults
 
 
 # A formula with by() gives GroupResults. A union here would make every caller's type checker object to
@@ -65,6 +66,8 @@ def compare(*results: Result | Mapping[Any, Result] | Sequence[Result], **option
     given: Any = (
         results[0] if len(results) == 1 and isinstance(results[0], Mapping | list | tuple) else results
     )
+    if isinstance(given, GroupResults):
+        return Comparison(given._compared, table_options({"show": ["se"]}, options))
     pairs = (
         list(given.items())
         if isinstance(given, Mapping)
@@ -79,7 +82,8 @@ def compare(*results: Result | Mapping[Any, Result] | Sequence[Result], **option
     models = {str(name): ComparedModel.of(result._outcome) for name, result in pairs}
     if not models or len(models) < len(pairs):
         raise RegselError(
-            "compare needs at least one model, and a different name for each: rs.compare(a, b)."
+            "compare needs at least one model, and a different name for each: "
+            'rs.compare(a, b), or with names rs.compare({"crude": a, "adjusted": b}).'
         )
     return Comparison(SideBySide(models), table_options({"show": ["se"]}, options))
 

@@ -190,6 +190,17 @@ class Layout:
         """Each term's positions among the coefficients."""
         return [columns - self.first for columns in self.term_columns]
 
+    @cached_property
+    def references(self) -> list[dict[str, str]]:
+        """For each coefficient, the factors in it that have a reference level, with that level."""
+        found: list[dict[str, str]] = [{}] * self.intercept
+        for columns in self.products:
+            reduced = (name for name, levels in columns.dummies if levels.start and name in self.levels)
+            found += [
+                {name: self.levels[name][0] for name in reduced if name not in self.contrasts}
+            ] * columns.width
+        return found
+
     def is_dense(self, columns: Product) -> bool:
         """Whether a row can have more than one of these columns that is not zero."""
         return any(

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from regsel_formula.design.batch import RowCounts
 from regsel_formula.errors import listed
+from regsel_formula.inference.hypotheses import overall_test
 from regsel_formula.language.variables import Variable
 from regsel_formula.models.estimate import Estimate, PointEstimate
+from regsel_formula.models.ftest import FTest
 from regsel_formula.models.residuals import Percentiles, Residuals
 from regsel_formula.models.testing import Likelihood
 from regsel_formula.tables.model import Level
@@ -60,7 +63,7 @@ class Analysis:
         design_notes, notes: What to know about the candidates, and about the final model.
         residuals, likelihood: None in a loaded model, which has no rows.
         full: The model with all the candidates. None if it was saved in format version 1.
-        signature: The part of `Residuals.signature` that any model of those rows shares. Version 1 has none.
+        signature: As `Residuals.shared_signature`. Version 1 has none.
         selective: After a search, makes the table that allows for it, the first time that it is called.
     """
 
@@ -78,6 +81,7 @@ class Analysis:
     residuals: Residuals | None = None
     full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    saved_overall: FTest | None = None
     likelihood: Likelihood | None = None
     signature: Sequence[float] | None = None
     selective: Callable[[], ResultTable] | None = None
@@ -85,6 +89,11 @@ class Analysis:
     @property
     def percentiles(self) -> Percentiles:
         return self.residuals.percentiles if self.residuals else self.saved_percentiles.get
+
+    @cached_property
+    def overall(self) -> FTest | None:
+        """The test of all the terms together."""
+        return self.saved_overall or overall_test(self.estimate, self.likelihood)
 
     @property
     def terms(self) -> list[str]:

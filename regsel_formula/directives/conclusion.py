@@ -62,7 +62,7 @@ def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 1
         residuals=residuals,
         full=study.fitter.full_beside(study.fit),
         likelihood=study.fit.likelihood,
-        signature=residuals.signature[:2].tolist(),
+        signature=residuals.shared_signature,
         selective=selective_table(study, n_groups)
         if study.selections and not study.fit.is_shrunken
         else None,

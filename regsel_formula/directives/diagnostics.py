@@ -21,7 +21,7 @@ def _vif(study: Study, directive: Directive) -> list[ResultTable]:
         "GVIF^(1/df)": inflation ** (1 / np.maximum(df, 1)),
     }
     note = "GVIF^(1/df) reads as an ordinary variance inflation factor: 1 is none, and above 10 is severe."
-    return [ResultTable("vif", "Variance inflation", columns, [note])]
+    return [ResultTable("vif", "Variance inflation", columns, [note if df else "The model has no terms."])]
 
 
 def _influence(study: Study, directive: Directive) -> list[ResultTable]:
@@ -36,7 +36,8 @@ def _influence(study: Study, directive: Directive) -> list[ResultTable]:
     if names:
         changes = diagnostics.dfbetas(residuals, rows)
         most = np.nan_to_num(np.abs(changes)).argmax(axis=1)
-        columns |= {"dfbetas": changes[np.arange(len(rows)), most], "coefficient": [names[j] for j in most]}
+        columns["dfbetas"] = largest = changes[np.arange(len(rows)), most]
+        columns["coefficient"] = np.where(np.isnan(largest), "", np.array(names)[most]).tolist()
     n, p = estimate.n, estimate.rank
     note = (
         "dfbetas is for the coefficient that the row moves most. Worth a look are a leverage above "
@@ -49,7 +50,8 @@ def _influence(study: Study, directive: Directive) -> list[ResultTable]:
 def _breusch_pagan(study: Study, directive: Directive) -> list[ResultTable]:
     row = diagnostics.breusch_pagan(study.fit.residuals, directive["studentize"])
     title = "Breusch-Pagan test" + ", studentized" * directive["studentize"]
-    notes = ["The variance changes with the terms. Try robust(), weights(), or a logarithm of the response."]
+    weights = "other weights" if study.fit.estimate.encoder.weight else "weights()"
+    notes = [f"The variance changes with the terms. Try robust(), {weights}, or a logarithm of the response."]
     is_news = row["p_value"] < 0.05 and not study.fitter.robust
     return [ResultTable("breusch_pagan", title, as_columns([row], list(row)), notes * is_news)]
 

@@ -15,6 +15,7 @@ from regsel_formula.models.criteria import CriterionContext
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.least_squares.fitter import LeastSquaresFitter
 from regsel_formula.models.leverage import CLUSTERED
+from regsel_formula.models.testing import Likelihood
 from regsel_formula.progress import progress
 from regsel_formula.search.budget import Budget, OverBudget
 from regsel_formula.search.choice_sets.lines import Lines
@@ -41,7 +42,7 @@ def selective_table(study: Study, n_groups: int) -> Callable[[], ResultTable]:
     method = _why_not_conditional(study) or partial(
         _holes, study, _MOST_WORK * min(_MOST_IN_FULL / n_groups, 1)
     )
-    pending = [partial(_table, study.fit.estimate, study.fitter.context, method)]
+    pending = [partial(_table, study.fit.estimate, study.fit.likelihood, study.fitter.context, method)]
 
     @cache
     def table() -> ResultTable:
@@ -52,7 +53,12 @@ def selective_table(study: Study, n_groups: int) -> Callable[[], ResultTable]:
     return table
 
 
-def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Holes | str) -> ResultTable:
+def _table(
+    estimate: Estimate,
+    likelihood: Likelihood | None,
+    context: CriterionContext,
+    holes_or_why_not: _Holes | str,
+) -> ResultTable:
     se, covariance = estimate.coef_table["se"], estimate.covariance
     tested, found = np.flatnonzero(~np.isnan(estimate.coef_table["p_value"])), np.full((3, len(se)), np.nan)
 
@@ -81,7 +87,7 @@ def _table(estimate: Estimate, context: CriterionContext, holes_or_why_not: _Hol
     bounds = [
         Scheffe(context.full_rank - (context.intercept and j > 0), df, is_clustered) for j in range(len(se))
     ]
-    test = overall_test(estimate)
+    test = overall_test(estimate, likelihood)
     overall = float(bounds[-1].p_value((test.F * test.df / inflation) ** 0.5)) if test else np.nan
     t, why = estimate.coef / se, holes_or_why_not
     if callable(holes_or_why_not):

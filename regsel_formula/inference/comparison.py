@@ -9,7 +9,7 @@ from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.testing import Tester
 
-# As `Residuals.signature`. None in a model saved in format version 1.
+# As `Residuals.shared_signature`. None in a model saved in format version 1.
 Signature = Sequence[float] | None
 
 
@@ -19,13 +19,16 @@ def have_same_likelihood(a: Estimate, of_a: Signature, b: Estimate, of_b: Signat
     def basis(estimate: Estimate) -> tuple[object, ...]:
         family, encoder = estimate.family, estimate.encoder
         kind = "poisson" if family.has_theta else family.name  # both have a likelihood of the same counts
-        return kind, estimate.n, *(own and own.text for own in (encoder.weight, encoder.coding.trials))
+        return kind, estimate.n, bool(encoder.coding.trials)
 
     if basis(a) != basis(b):
         return False
     if of_a and of_b:
-        return abs(of_a[0] - of_b[0]) <= 1e-13 * of_a[1] and isclose(a.mean_weight, b.mean_weight)
-    return isclose(a.null_deviance, b.null_deviance) and isclose(a.null_intercept, b.null_intercept)
+        return abs(of_a[0] - of_b[0]) <= 1e-13 * of_a[1] and isclose(of_a[2], of_b[2]) and of_a[3] == of_b[3]
+    return all(
+        isclose(getattr(a, name), getattr(b, name))
+        for name in ("null_deviance", "null_intercept", "mean_weight")
+    )
 
 
 def is_nested(small: Estimate, large: Estimate) -> bool:

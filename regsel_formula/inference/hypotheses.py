@@ -12,7 +12,7 @@ from regsel_formula.language.syntax import Node, spell
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
-from regsel_formula.models.testing import Tester
+from regsel_formula.models.testing import Likelihood, Tester
 from regsel_formula.quoting import backticked
 
 
@@ -42,15 +42,13 @@ def test_terms(tester: Tester, terms: Sequence[int]) -> dict[str, Any]:
     return {"hypothesis": f"{names} = 0"} | found.row(tester.estimate.family)
 
 
-def overall_test(estimate: Estimate) -> FTest | None:
-    """That all the terms are zero; None if there is no such test. It needs no rows."""
+def overall_test(estimate: Estimate, likelihood: Likelihood | None) -> FTest | None:
+    """That all the terms are zero; None if there is no such test."""
     covariance, family, first = estimate.covariance, estimate.family, int(estimate.layout.intercept)
     if covariance.gives != "tests" or estimate.rank <= first or not covariance.df:
         return None
-    if (
-        covariance.robust or family.firth or family.has_theta
-    ):  # the null deviance does not serve, so it is Wald's
-        test = Tester(estimate).test_columns(np.arange(first, len(estimate.coef)))
+    if covariance.robust or family.firth or family.has_theta:  # the null deviance does not serve these
+        test = Tester.of(estimate, likelihood).test_columns(np.arange(first, len(estimate.coef)))
     else:
         gain = max(estimate.null_deviance - estimate.deviance, 0)
         test = FTest.of(gain, estimate.rank - first, covariance.dispersion, covariance.df, estimate.floor)

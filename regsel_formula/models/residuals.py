@@ -80,7 +80,8 @@ class Residuals:
         sample: Up to a few thousand random rows of the model's columns, for plots and percentiles.
         source: The rows, which the user may have changed since. `source.scan.where_is` names one as messages do.
         starts: The position of each of its batches among them.
-        signature: Tells these rows from any others: as `_signature`.
+        signature: Shows whether the rows have changed: as `_signature`.
+        identity: Tells them from other rows that have the same responses: as `_identity`.
         rows, full_pattern: Kept only where a search dropped variables, which may tell replicates apart: a copy
             of the rows if they are few, and otherwise their pattern on all the variables.
     """
@@ -93,6 +94,7 @@ class Residuals:
     source: ModelFrame
     starts: Mapping[BatchKey, int]
     signature: Floats
+    identity: Floats
     rows: Batch | None = None
     full_pattern: NDArray[np.uint64] | None = None
 
@@ -147,6 +149,11 @@ class Residuals:
             raise changed
         return found
 
+    @property
+    def shared_signature(self) -> list[float]:
+        """What any model of these rows shares: sums of the responses, their sizes, the weights and the labels."""
+        return [*self.signature[:2].tolist(), *self.identity.tolist()]
+
     @cached_property
     def table(self) -> ResidualTable:
         return ResidualTable.join(self.parts or self.reduce(lambda part: [part], list.__add__, "residuals"))
@@ -178,10 +185,11 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
     frame, starts, n, encoder = design.frame, design.schema.starts, estimate.n, estimate.encoder
     in_memory, sampled = frame.scan.in_memory, _sample_positions(n)
     used = [*encoder.outcomes, *encoder.inputs, *filter(None, [encoder.weight])]
+    is_discrete = design.schema.is_binary or not estimate.family.is_normal
     shown = {name for variable in used for name in variable.columns}
 
     def summarize(batch: Batch) -> tuple[Any, ...]:
-        part, sandwich = _of_batch(estimate, robust, batch)
+        part, sandwich, weights = _of_batch(estimate, robust, batch)
         press = float(press_terms(part.pearson, part.leverage).sum())
         narrow = replace(
             batch, columns={name: column for name, column in batch.columns.items() if name in shown}
@@ -193,12 +201,13 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
             [narrow.take(rows[(rows >= 0) & (rows < len(batch))])],
             [part] * in_memory,
             _signature(part, starts[batch.key]),
+            _identity(batch.index, weights, starts[batch.key], is_discrete),
         )
 
     def merge(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(x + y for x, y in zip(a, b, strict=True))
 
-    press, sandwich, sample, parts, signature = frame.reduce(summarize, merge, "residuals")
+    press, sandwich, sample, parts, signature, identity = frame.reduce(summarize, merge, "residuals")
     if robust:
         sandwich, df = (
             _of_clusters(estimate, sandwich.total[1])
@@ -209,19 +218,34 @@ def find_residuals(estimate: Estimate, design: Design, robust: str | None) -> Re
             estimate, covariance=replace(estimate.covariance, robust=robust, sandwich=sandwich, df=df)
         )
     residuals = Residuals(
-        estimate, press, sample, parts, None if in_memory else frame, frame, starts, signature
+        estimate, press, sample, parts, None if in_memory else frame, frame, starts, signature, identity
     )
     if in_memory and len(encoder.layout.variables) < len(encoder.variables):
         return _with_replicates(residuals, frame)
     return residuals
 
 
-def _signature(part: ResidualTable, first: int) -> Floats:
-    """Sums of the responses, their sizes and the fitted values, each row times a factor that its position gives."""
-    factors = np.arange(first + 1, first + 1 + len(part.fitted)) * 0.6180339887498949
+def _factors(first: int, count: int) -> Floats:
+    """One for each position among the rows, so that a sum depends on their order."""
+    factors: Floats = np.arange(first + 1, first + 1 + count, dtype=float) * 0.6180339887498949
     factors -= np.floor(factors)
-    y = part.fitted + part.residuals
+    return factors
+
+
+def _signature(part: ResidualTable, first: int) -> Floats:
+    """Sums of the responses, their sizes and the fitted values."""
+    factors, y = _factors(first, len(part.fitted)), part.fitted + part.residuals
     return np.array([factors @ y, factors @ np.abs(y), factors @ part.fitted])
+
+
+def _identity(index: pd.Index, weights: Floats | None, first: int, is_discrete: bool) -> Floats:
+    """Sums of the weights and of the labels' hashes. Only a discrete response can be the same in other rows."""
+    hashes = np.zeros(0, np.uint64)
+    if is_discrete:
+        is_numbered = index.dtype.kind in "iu"
+        hashes = pd.util.hash_array(index.to_numpy(np.int64 if is_numbered else object), categorize=False)
+    weighted = 0 if weights is None else _factors(first, len(weights)) @ weights
+    return np.array([weighted, (hashes >> np.uint64(44)).sum()], dtype=float)
 
 
 def _of_clusters(estimate: Estimate, scores: Floats) -> tuple[Floats, float]:
@@ -256,8 +280,8 @@ def _with_replicates(residuals: Residuals, frame: ModelFrame) -> Residuals:
 
 def _of_batch(
     estimate: Estimate, robust: str | None, batch: Batch, hashes: bool = True
-) -> tuple[ResidualTable, Any]:
-    """The batch's residuals, and its share of the sandwich."""
+) -> tuple[ResidualTable, Any, Floats | None]:
+    """The batch's residuals, its share of the sandwich, and its weights."""
     encoder, family = estimate.encoder, estimate.family
     values, y, offset, weights, _ = encoder.observations(batch)
     fitted, leverage, offsets = np.empty(len(y)), np.empty(len(y)), np.broadcast_to(offset, len(y))
@@ -294,7 +318,7 @@ def _of_batch(
     table = ResidualTable(
         batch.index, fitted, y - fitted, leverage, precision if np.ndim(precision) else None, pattern
     )
-    return table, sandwich
+    return table, sandwich, weights
 
 
 def _hash_rows(columns: Iterable[Any], total: NDArray[np.uint64]) -> NDArray[np.uint64]:

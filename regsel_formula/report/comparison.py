@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from regsel_formula.directives.analysis import Analysis, ResultTable
@@ -19,6 +20,7 @@ class ComparedModel:
 
     Attributes:
         validation: The facts of its last one, if any.
+        conditions: The text of each `where`.
     """
 
     estimate: Estimate
@@ -27,14 +29,17 @@ class ComparedModel:
     validation: Mapping[str, Any]
     has_chosen: bool
     selective: Callable[[], ResultTable] | None
+    conditions: Sequence[str]
+    overall: FTest | None
 
     @classmethod
     def of(cls, analysis: Analysis) -> "ComparedModel":
         validation = found[-1].facts if (found := analysis.tables_of("validation")) else {}
-        rest = validation, analysis.has_chosen, analysis.selective
+        conditions = [condition.text for condition in analysis.conditions]
+        rest = validation, analysis.has_chosen, analysis.selective, conditions, analysis.overall
         return cls(analysis.estimate, analysis.criteria, analysis.signature, *rest)
 
-    @property
+    @cached_property
     def statistics(self) -> dict[str, float]:
         estimate, validation = self.estimate, self.validation
         known = dict(self.criteria)
@@ -51,9 +56,31 @@ class ComparedModel:
 
 @dataclass(frozen=True, eq=False)
 class SideBySide:
-    """Some models, by name."""
+    """Some models, by name. `skipped` names the groups of `by` that could not be fitted."""
 
     models: Mapping[str, ComparedModel]
+    skipped: Sequence[str] = ()
+
+    @cached_property
+    def row_names(self) -> dict[str, list[tuple[str, str]]]:
+        """For each model's coefficients: the name, and what tells it from one of that name with other references."""
+        layouts = {name: model.estimate.layout for name, model in self.models.items()}
+        seen: dict[str, set[str]] = defaultdict(set)
+        named = {
+            model: [
+                (name, ", ".join(own.values()))
+                for name, own in zip(layout.names, layout.references, strict=True)
+            ]
+            for model, layout in layouts.items()
+        }
+        for name, levels in chain.from_iterable(named.values()):
+            seen[name].add(levels)
+        return {
+            model: [
+                (name, f" against {levels}" if levels and len(seen[name]) > 1 else "") for name, levels in own
+            ]
+            for model, own in named.items()
+        }
 
     @cached_property
     def _likelihoods(self) -> dict[str, str]:
@@ -71,13 +98,13 @@ class SideBySide:
     def _basis(self, statistic: str, name: str) -> Hashable:
         """Equal for the models among which this statistic can be compared."""
         model, encoder = self.models[name], self.models[name].estimate.encoder
-        if statistic in ("n", "p"):
+        if statistic in ("n", "p", "theta"):
             return None
         if statistic in ("R2", "adjR2", "sigma"):  # these mean the same on other rows
             offsets = frozenset(offset.text for offset in encoder.offsets)
             return (
                 encoder.response_text,
-                encoder.layout.intercept,
+                encoder.layout.intercept or statistic == "sigma",
                 offsets,
                 encoder.weight and encoder.weight.text,
             )
@@ -87,15 +114,21 @@ class SideBySide:
             return self._likelihoods[name], model.estimate.family.name
         return self._likelihoods[name]
 
-    def comparable(self, statistic: str) -> Iterator[dict[str, float]]:
-        """Its values in each set of models among which it can be compared. A model that is alone shows them all."""
+    def _values(self, statistic: str) -> list[dict[str, float]]:
+        """In each set of models among which it can be compared."""
         alike: dict[Hashable, dict[str, float]] = defaultdict(dict)
         for name, model in self.models.items():
-            alike[self._basis(statistic, name)][name] = model.statistics.get(statistic, math.nan)
-        for own in alike.values():
-            values = {name: value for name, value in own.items() if not math.isnan(value)}
-            if values and len(own) >= min(len(self.models), 2):
-                yield values
+            if statistic in model.statistics:
+                alike[self._basis(statistic, name)][name] = model.statistics[statistic]
+        return list(alike.values())
+
+    def comparable(self, statistic: str) -> list[dict[str, float]]:
+        """Its values in each such set. One that is alone in its set is left out, lest it be read against another's."""
+        sets = self._values(statistic)
+        return [values for values in sets if len(values) > 1 or len(sets) == 1]
+
+    def is_split(self, statistic: str) -> bool:
+        return len(self._values(statistic)) > 1
 
     @property
     def sets(self) -> list[int]:

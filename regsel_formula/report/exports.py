@@ -13,31 +13,40 @@ _LATEX = str.maketrans(
     | {letter: f"{{{letter}}}" for letter in "[*"}  # after \\ they would be its arguments
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}
-    | {"\N{SUPERSCRIPT TWO}": r"\textsuperscript{2}"}
+    | {
+        "\N{SUPERSCRIPT TWO}": r"\textsuperscript{2}",
+        "\N{MINUS SIGN}": "$-$",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+        "≠": r"$\neq$",
+    }
 )
-_NEGATIVE = re.compile(r"(?<![\w.])-\d[\d.]*(?![\w.])")
+_NEGATIVE = re.compile(r"(?<![\w.])-(?=\d[\d.]*(e[+-]\d+)?(?![\w.]))")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~^$@]|<(?![\d\s])|&(?! )")
 
 
-def _laid_out(table: PaperTable, escaped: Callable[[str], str], style: str, rule: str = "") -> str:
+def _laid_out(
+    table: PaperTable, escaped: Callable[[str], str], style: str, notes: str, rule: str = ""
+) -> str:
+    """`notes` has a place for them, and `rule` goes before the statistics."""
     from tabulate import tabulate
 
     headings, *rows = ([escaped(cell) for cell in row] for row in [table.headings, *table.body, *table.foot])
     rows[len(table.body)][0] = rule * bool(table.body) + rows[len(table.body)][0]
     alignment = ["left", *["right"] * (len(headings) - 1)]
-    return tabulate(rows, headings, style, disable_numparse=True, colalign=alignment)
+    below = notes.format(escaped(" ".join(table.notes))) if table.notes else ""
+    return tabulate(rows, headings, style, disable_numparse=True, colalign=alignment) + below + "\n"
 
 
 def as_latex(table: PaperTable) -> str:
     """It needs no package, and can stand in a `table` environment."""
 
     def escaped(text: str) -> str:
-        return _NEGATIVE.sub(r"$\g<0>$", text.translate(_LATEX)).replace("--", "-{}-")
+        return _NEGATIVE.sub("$-$", text.translate(_LATEX)).replace("--", "-{}-")
 
-    notes = f"\n\n\\smallskip\\noindent{{\\footnotesize {escaped(' '.join(table.notes))}\\par}}" * bool(
-        table.notes
+    return _laid_out(
+        table, escaped, "latex_raw", "\n\n\\smallskip\\noindent{{\\footnotesize {}\\par}}", "\\hline "
     )
-    return _laid_out(table, escaped, "latex_raw", "\\hline ") + notes + "\n"
 
 
 def as_markdown(table: PaperTable) -> str:
@@ -45,16 +54,11 @@ def as_markdown(table: PaperTable) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", text)
 
     # A note may begin with a model's name, which must not make it a heading or a list.
-    notes = f"\n\nNotes. {escaped(' '.join(table.notes))}" * bool(table.notes)
-    return _laid_out(table, escaped, "pipe") + notes + "\n"
+    return _laid_out(table, escaped, "pipe", "\n\nNotes. {}")
 
 
 def as_html(table: PaperTable) -> str:
-    return (
-        _laid_out(table, escape, "unsafehtml")
-        + f"\n<p>{escape(' '.join(table.notes))}</p>" * bool(table.notes)
-        + "\n"
-    )
+    return _laid_out(table, escape, "unsafehtml", "\n<p>{}</p>")
 
 
 def as_docx(table: PaperTable) -> bytes:

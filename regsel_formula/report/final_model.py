@@ -8,7 +8,6 @@ import numpy as np
 from regsel_formula.directives.analysis import Analysis, Columns
 from regsel_formula.errors import counted, listed
 from regsel_formula.inference.diagnostics import main_effect_inflation
-from regsel_formula.inference.hypotheses import overall_test
 from regsel_formula.language.syntax import spell
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.shrinkage.estimate import ShrunkenEstimate
@@ -106,7 +105,7 @@ def _fit_lines(analysis: Analysis) -> Iterator[str]:
         weighted = ", for a row of weight 1" * bool(estimate.encoder.weight)
         sigma = estimate.covariance.dispersion**0.5
         yield f"Residual standard error: {sigma:.4g} on {estimate.df_resid:,} df{weighted}."
-    if (test := overall_test(estimate)) is None:
+    if (test := analysis.overall) is None:
         return
     if test.df_resid < math.inf:
         statistic = (

@@ -45,7 +45,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
             },
         }
         new |= {"model": {"orders": {}, "mean_weight": 1.0} | model | added}
-        new |= {"full": None, "selective": None, "signature": None, "percentiles": {}}
+        new |= {"full": None, "selective": None, "signature": None, "overall": None, "percentiles": {}}
     return new
 
 

@@ -1,20 +1,21 @@
 """One model or several as the table of a paper, in plain strings."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regsel_formula.errors import ModelError, RegselError, listed, suggest
-from regsel_formula.inference.hypotheses import overall_test
+from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.language.syntax import printable
+from regsel_formula.language.variables import estimates_power
 from regsel_formula.models.ftest import FTest
+from regsel_formula.report import table_notes
 from regsel_formula.report.cells import PrintedColumn, p_text
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.report.sections import Section
-from regsel_formula.tables.model import level_text
 
 _SHOWN = {"se": "standard errors", "limits": "95% limits", "p": "p-values"}
 _HEADINGS = {"se": "SE", "limits": "95% limits", "p": "p"}
@@ -25,6 +26,7 @@ STATISTICS = {
     "R2": ("R\N{SUPERSCRIPT TWO}", ".3f"),
     "adjR2": ("Adjusted R\N{SUPERSCRIPT TWO}", ".3f"),
     "sigma": ("Residual SE", None),
+    "theta": ("Theta", None),
     "deviance": ("Deviance", ".2f"),
     "AIC": ("AIC", ".2f"),
     "AICc": ("AICc", ".2f"),
@@ -47,10 +49,9 @@ class TableOptions:
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "show", (self.show,) if isinstance(self.show, str) else tuple(self.show or ())
-        )
-        for name in (name for name in self.show if name not in _SHOWN):
+        is_several = isinstance(self.show, Iterable) and not isinstance(self.show, str)
+        object.__setattr__(self, "show", tuple(self.show if is_several else filter(None, [self.show])))
+        for name in (name for name in self.show if str(name) not in _SHOWN):
             raise RegselError(f"There is no show={name!r}. {suggest(str(name), _SHOWN)}")
         if not isinstance(self.labels, Mapping):
             raise RegselError('labels must be a mapping, such as {"g[T.b]": "Treated"}.')
@@ -58,8 +59,15 @@ class TableOptions:
             raise RegselError(
                 'A ratio has limits, but no standard error. Give show="limits" (--show limits).'
             )
-        if self.decimals is not None and not (isinstance(self.decimals, int) and 0 <= self.decimals <= 15):
+        if self.decimals is not None and not (
+            isinstance(self.decimals, Integral) and 0 <= self.decimals <= 15
+        ):
             raise RegselError(f"decimals={self.decimals!r} does not fit. Give a whole number from 0 to 15.")
+
+    @property
+    def allow_for_search(self) -> bool:
+        """Whether any numbers are shown that can allow for a search, and are to."""
+        return self.selective and bool({"limits", "p"} & set(self.show))
 
 
 @dataclass(frozen=True)
@@ -87,21 +95,22 @@ class _Coefficient(NamedTuple):
     p_value: float
     lower: float
     upper: float
+    is_unbounded: bool
 
 
 def paper_table(compared: SideBySide, options: TableOptions, spread: bool = False) -> PaperTable:
     """One model can be `spread` over a column for each of its numbers."""
     models = compared.models
-    found = [_coefficients(model, options) for model in models.values()]
-    body, known = [], {name: None for own in found for name in own}
+    found = [_coefficients(model, compared.row_names[name], options) for name, model in models.items()]
+    body, known = [], {name: None for own in compared.row_names.values() for name, _ in own}
     for name in (name for name in options.labels if name not in known):
         raise RegselError(
             f'labels names "{name}", which is no coefficient here. {suggest(str(name), known, "coefficients")}'
         )
-    for name in sorted(known, key=lambda name: name != "Intercept"):
-        style = _style([own[name] for own in found if name in own], options)
-        cells = [_parts(own[name], style, options) if name in own else {} for own in found]
-        body += _rows(str(options.labels.get(name, name)), cells, spread)
+    for row in sorted({row: None for own in found for row in own}, key=lambda row: row[0] != "Intercept"):
+        style = _style([own[row] for own in found if row in own], options)
+        cells = [_parts(own[row], style, options) if row in own else {} for own in found]
+        body += _rows(f"{options.labels.get(row[0], row[0])}{row[1]}", cells, spread)
     headings, foot = ["", *models], [*_descriptions(compared), *_statistics(compared), *_tests(compared)]
     if spread:
         (model,) = models.values()
@@ -117,15 +126,13 @@ def paper_table(compared: SideBySide, options: TableOptions, spread: bool = Fals
     )
 
 
-def _allows_for_search(model: ComparedModel, options: TableOptions) -> bool:
-    return bool(options.selective and {"limits", "p"} & set(options.show) and model.selective)
-
-
-def _coefficients(model: ComparedModel, options: TableOptions) -> dict[str, _Coefficient]:
-    estimate, table = model.estimate, dict(model.estimate.coef_table)
-    if _allows_for_search(model, options) and model.selective:
+def _coefficients(
+    model: ComparedModel, names: list[tuple[str, str]], options: TableOptions
+) -> dict[tuple[str, str], _Coefficient]:
+    estimate, first = model.estimate, 0
+    table: dict[str, Any] = estimate.coef_table | {"is_unbounded": estimate.is_unbounded}
+    if options.allow_for_search and model.selective:
         table |= model.selective().columns
-    names, first = estimate.layout.names, 0
     if options.ratios:
         if not estimate.family.ratio:
             link = estimate.family.link.name
@@ -135,7 +142,7 @@ def _coefficients(model: ComparedModel, options: TableOptions) -> dict[str, _Coe
         with np.errstate(over="ignore"):
             table |= {name: np.exp(table[name]) for name in ("estimate", "lower", "upper")}
         first = int(estimate.layout.intercept)
-    rows = zip(*(np.asarray(table[name], float).tolist() for name in _Coefficient._fields), strict=True)
+    rows = zip(*(np.asarray(table[name]).tolist() for name in _Coefficient._fields), strict=True)
     return dict(list(zip(names, map(_Coefficient._make, rows), strict=True))[first:])
 
 
@@ -165,7 +172,9 @@ def _parts(own: _Coefficient, style: str, options: TableOptions) -> dict[str, st
         "p": "" if math.isnan(own.p_value) else p_text(own.p_value),
     }
     estimate = "aliased" if math.isnan(own.estimate) else format(own.estimate, style)
-    return {"estimate": estimate} | {name: texts[name] for name in options.show}
+    return {"estimate": "separated" if own.is_unbounded else estimate} | {
+        name: texts[name] for name in options.show
+    }
 
 
 def _rows(label: str, cells: list[dict[str, str]], spread: bool) -> list[list[str]]:
@@ -174,35 +183,45 @@ def _rows(label: str, cells: list[dict[str, str]], spread: bool) -> list[list[st
         return [[label, *cells[0].values()]]
     estimates = [own.get("estimate", "") for own in cells]
     insides = ("; ".join(filter(None, list(own.values())[1:])) for own in cells)
-    others = [f"({inside})" * bool(inside) for inside in insides]
+    others = [f"({inside})" if inside else "" for inside in insides]
     if len(cells) < 3:
         return [[label, *(" ".join(pair).strip() for pair in zip(estimates, others, strict=True))]]
-    return [[label, *estimates], *[["", *others]] * any(others)]
+    return [[label, *estimates], ["", *others]] if any(others) else [[label, *estimates]]
 
 
 def _descriptions(compared: SideBySide) -> Iterator[list[str]]:
     estimates = [model.estimate for model in compared.models.values()]
-    yield ["Response", *(own.encoder.response.name for own in estimates)]
-    if not all(own.family.is_normal for own in estimates):
-        yield ["Family", *(f"{own.family.name}, {own.family.link.name}" for own in estimates)]
+    encoders, families = [own.encoder for own in estimates], [own.family for own in estimates]
+    rows = {
+        "Response": [own.response.name for own in encoders],
+        "Box-Cox power": [
+            f"{own.state[own.response.name]['power']:.3g}" if estimates_power(own.response.node) else ""
+            for own in encoders
+        ],
+        "Trials": [own.coding.trials.text if own.coding.trials else "" for own in encoders],
+        "Offset": [" + ".join(offset.text for offset in own.offsets) for own in encoders],
+    }
+    if not all(own.is_normal for own in families):
+        rows["Family"] = [f"{own.name}, {own.link.name}{', Firth' if own.firth else ''}" for own in families]
+    return ([label, *cells] for label, cells in rows.items() if any(cells))
 
 
 def _statistics(compared: SideBySide) -> Iterator[list[str]]:
     for statistic, (label, style) in STATISTICS.items():
         for values in compared.comparable(statistic):
-            own = style or _with_digits(list(values.values()), 4, max(values.values()))
+            own = style or _with_digits(
+                list(values.values()), 4, max(filter(math.isfinite, values.values()), default=0)
+            )
             yield [label, *(format(values[name], own) if name in values else "" for name in compared.models)]
 
 
 def _tests(compared: SideBySide) -> Iterator[list[str]]:
-    if not (tests := compared.tests):
+    if not (tests := {name: own for name, own in compared.tests.items() if not math.isnan(own[1].F)}):
         return
     rows: dict[str, dict[str, str]] = {"Tested against": {name: other for name, (other, _) in tests.items()}}
     for name, (_, test) in tests.items():
         rows.setdefault(_label_of(test), {})[name] = _statistic_of(test)
-    rows["p of that test"] = {
-        name: p_text(test.p_value) for name, (_, test) in tests.items() if test.p_value >= 0
-    }
+    rows["p of that test"] = {name: p_text(test.p_value) for name, (_, test) in tests.items()}
     yield from ([label, *(cells.get(name, "") for name in compared.models)] for label, cells in rows.items())
 
 
@@ -212,65 +231,28 @@ def _label_of(test: FTest) -> str:
 
 def _statistic_of(test: FTest) -> str:
     if test.df_resid < math.inf:
-        return f"{test.F:.2f} ({test.df}, {test.df_resid:.0f})" * (test.F >= 0)
-    return f"{test.F * test.df:.2f} ({test.df})" * (test.F >= 0)
+        return f"{test.F:.2f} ({test.df}, {test.df_resid:.0f})"
+    return f"{test.F * test.df:.2f} ({test.df})"
 
 
 def _overall(model: ComparedModel) -> Iterator[list[str]]:
-    if not model.has_chosen and (test := overall_test(model.estimate)):
-        yield [_label_of(test), _statistic_of(test)]
+    if not model.has_chosen and (test := model.overall):
+        yield [f"All terms: {_label_of(test)}", _statistic_of(test)]
         yield ["p of that test", p_text(test.p_value)]
 
 
 def _notes(compared: SideBySide, options: TableOptions, spread: bool) -> Iterator[str]:
-    models, remarks = compared.models, dict[str, list[str]]()
     if not spread and (options.show or options.ratios):
-        ratios = " or ".join(dict.fromkeys(str(own.estimate.family.ratio) for own in models.values()))
-        brackets = f", with {' and '.join(_SHOWN[name] for name in options.show)} in parentheses" * bool(
-            options.show
+        ratios = " or ".join(
+            dict.fromkeys(str(own.estimate.family.ratio) for own in compared.models.values())
         )
-        yield f"{f'{ratios} ratios'.capitalize() if options.ratios else 'Coefficients'}{brackets}."
-    for name, model in models.items():
-        for remark in _remarks(model, options):
-            remarks.setdefault(remark, []).append(name)
-    for remark, names in remarks.items():
+        subject = f"{ratios} ratios".capitalize() if options.ratios else "Coefficients"
+        shown = " and ".join(_SHOWN[name] for name in options.show)
+        yield f"{subject}, with {shown} in parentheses." if shown else f"{subject}."
+    yield from table_notes.of_models(compared, options.allow_for_search)
+    if any(map(compared.is_split, STATISTICS)):
         yield (
-            f"{remark[0].upper()}{remark[1:]}."
-            if len(names) == len(models)
-            else f"In {listed(names, len(names))}, {remark}."
+            "A statistic is shown only among models that it can compare, with a row for each such set: "
+            "R² needs the same left side, and AIC and the like also the same rows, weights and kind of likelihood."
         )
-    if not compared.are_all_alike:
-        yield "AIC and the like are shown only among models of the same rows, response, weights and kind of likelihood."
-    for name, (other, _) in compared.tests.items():
-        if models[name].has_chosen or models[other].has_chosen:
-            yield f"The test of {name} against {other} does not allow for the search."
-
-
-def _remarks(model: ComparedModel, options: TableOptions) -> Iterator[str]:
-    """Clauses, which models that have them in common share."""
-    estimate, encoder = model.estimate, model.estimate.encoder
-    if classes := encoder.coding.classes:
-        yield f"the event is {encoder.response.name} = {level_text(classes[1])}"
-    if centers := [
-        f"{v} centered at {encoder.centers[v]:.6g}"
-        for v in estimate.layout.variables
-        if encoder.centers.get(v)
-    ]:
-        yield f"the coefficients are of {listed(centers, 20)}"
-    if encoder.weight:
-        yield f"rows are weighted by {encoder.weight.text}"
-    if robust := estimate.covariance.robust:
-        kind = f"clustered by {encoder.cluster.name}" if encoder.cluster else f"robust ({robust})"
-        yield f"errors and tests are {kind}"
-    if estimate.covariance.gives == "nothing":
-        yield "the coefficients are shrunken, and so have no errors or tests"
-    elif estimate.covariance.gives == "errors":
-        yield "models are averaged, and the errors allow for how they disagree"
-    elif _allows_for_search(model, options) and model.selective:
-        allow = "allow" if model.selective().facts["method"] != "none" else "cannot be made to allow"
-        yield f"a search chose the terms, and limits and p-values {allow} for it"
-    elif model.has_chosen:
-        yield "a search chose the terms, which these numbers do not allow for"
-    if model.validation:
-        scheme = model.validation.get("scheme", "held-out rows")
-        yield f"validation used {scheme.replace('holding out', 'the rows with')}"
+    yield from table_notes.of_tests(compared)

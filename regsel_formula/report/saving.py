@@ -15,6 +15,7 @@ import numpy as np
 from regsel_formula.design.batch import RowCounts
 from regsel_formula.directives.analysis import Analysis, GroupedAnalysis, ResultTable
 from regsel_formula.errors import DataError
+from regsel_formula.models.ftest import FTest
 from regsel_formula.report.abridging import abridged
 from regsel_formula.report.migrations import MIGRATIONS
 from regsel_formula.report.saved_model import (
@@ -156,6 +157,7 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
         "candidates": analysis.candidates,
         "rows": {key: getattr(analysis.counts, key) for key in (*_ROW_COUNTS, "missing_in")},
         "signature": analysis.signature,
+        "overall": analysis.overall and vars(analysis.overall),
         "weights": estimate.encoder.weight and estimate.encoder.weight.text,
         "where": [condition.text for condition in analysis.conditions],
         "robust": estimate.covariance.robust,
@@ -174,6 +176,12 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
     }
 
 
+def _test_from_dict(saved: dict[str, Any]) -> FTest:
+    return FTest(
+        int(saved["df"]), *(number_from_json(saved[key]) for key in ("df_resid", "SS", "F", "p_value"))
+    )
+
+
 def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
     rows, criteria = saved["rows"], saved["criteria"]
     estimate = estimate_from_dict(saved["model"], saved["weights"], saved["robust"])
@@ -189,6 +197,7 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         full=saved["full"] and full_from_dict(saved["full"], estimate.point),
         selective=saved["selective"] and cache(partial(_table_from_dict, saved["selective"])),
         signature=saved["signature"] and list(map(number_from_json, saved["signature"])),
+        saved_overall=saved["overall"] and _test_from_dict(saved["overall"]),
         saved_percentiles=saved["percentiles"],
         criteria={name: int(criteria[name]) for name in ("n", "p")}
         | {

@@ -105,14 +105,16 @@ class Comparison(Exportable):
 
     @property
     def coef(self) -> pd.DataFrame:
-        """A column for each model; NaN where it lacks a coefficient."""
-        estimates = {name: model.estimate for name, model in self._compared.models.items()}
-        columns = {name: pd.Series(own.coef, own.layout.names, float) for name, own in estimates.items()}
+        """A column for each model; NaN where it lacks a coefficient. They are never ratios."""
+        columns = {
+            name: pd.Series(model.estimate.coef, list(map("".join, self._compared.row_names[name])), float)
+            for name, model in self._compared.models.items()
+        }
         return pd.concat(columns, axis=1, sort=False)
 
     @property
     def criteria(self) -> pd.DataFrame:
-        """A row for each model. A value that can be compared with no other model's is NaN.
+        """A row for each model. A value that cannot be compared with the other models' is NaN.
 
         Where the models fall into several sets, each is compared only within its own, which `set` numbers.
         """

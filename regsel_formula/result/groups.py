@@ -9,9 +9,12 @@ import pandas as pd
 from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.errors import listed
 from regsel_formula.models.prediction import PredictionOptions
+from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.report.outline import grouped_outline
+from regsel_formula.report.paper_table import PaperTable, paper_table
 from regsel_formula.report.sections import Section
 from regsel_formula.result.boundary import frame, joined, read_table, transformed_scale
+from regsel_formula.result.comparison import Exportable, table_options
 from regsel_formula.result.routing import predict_by_group
 from regsel_formula.result.single import Result
 from regsel_formula.result.story import Savable
@@ -19,7 +22,7 @@ from regsel_formula.tables.model import Level, Table
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class GroupResults(Savable, Mapping[Level, Result]):
+class GroupResults(Savable, Exportable, Mapping[Level, Result]):
     """What a formula with `by` gives: a mapping from each level to its Result.
 
     >>> groups = rs.fit("y ~ x1 | by(x2 > 50)", cement)
@@ -31,6 +34,14 @@ class GroupResults(Savable, Mapping[Level, Result]):
 
     def _sections(self) -> Iterable[Section]:
         return grouped_outline(self._outcome)
+
+    @property
+    def _compared(self) -> SideBySide:
+        models = {str(level): ComparedModel.of(own) for level, own in self._outcome.groups.items()}
+        return SideBySide(models, list(map(str, self._outcome.skipped)))
+
+    def _table(self, **options: Any) -> PaperTable:
+        return paper_table(self._compared, table_options({"show": ["se"]}, options))
 
     def __getitem__(self, level: Level) -> Result:
         if level in self._outcome.skipped:

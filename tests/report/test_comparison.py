@@ -161,7 +161,7 @@ def test_the_cells_hold_what_was_asked_for():
         f"{lower:.3f} to {upper:.3f}",
         f"{peer.pvalues['g[T.b]']:.4f}",
     ]
-    assert table["Chi-square (df)"][0] == f"{peer.llr:.2f} (4)"
+    assert table["All terms: Chi-square (df)"][0] == f"{peer.llr:.2f} (4)"
 
 
 def test_after_a_search_the_limits_allow_for_it_unless_the_textbooks_are_asked_for():
@@ -226,6 +226,7 @@ def test_the_command_compares_saved_models_and_their_groups(tmp_path, monkeypatc
         (lambda model: rs.compare(model, pd.DataFrame()), r"\(2\) is a DataFrame"),
         (lambda model: rs.compare(model, show="stars"), "no show='stars'"),
         (lambda model: rs.compare(model, digits=2), 'no option "digits"'),
+        (lambda model: rs.compare(model, show=3), "no show=3"),
         (lambda model: model.to_latex(ratios=True), "only under a logit or log link"),
         (lambda model: model.to_latex(labels={"x9": "Dose"}), "no coefficient here"),
     ],
@@ -233,3 +234,78 @@ def test_the_command_compares_saved_models_and_their_groups(tmp_path, monkeypatc
 def test_what_cannot_be_tabulated_is_refused(call, message):
     with pytest.raises(rs.RegselError, match=message):
         call(rs.fit("y ~ x1", rows(0)))
+
+
+@pytest.mark.parametrize("family", ["negbin", "binomial, firth=true"])
+def test_the_overall_test_is_by_the_likelihood_even_once_saved(family, tmp_path):
+    data = rows(1, 200, family=family.split(",")[0])
+    model = rs.fit(f"y ~ x1 + g | family({family})", data)
+    chi2 = model.test("x1, g").chi2
+    if family == "negbin":
+        small, large = (
+            smf.negativebinomial(formula, data).fit(disp=0, method="nm", maxiter=5000)
+            for formula in ("y ~ 1", "y ~ x1 + g")
+        )
+        assert chi2 == pytest.approx(2 * (large.llf - small.llf), rel=1e-3)
+    model.save(tmp_path / "model.json")
+    for own in model, rs.load(tmp_path / "model.json"):
+        assert f"chi2 = {chi2:.2f} on" in str(own) and f"{chi2:.2f} (" in own.to_markdown()
+
+
+def test_coefficients_against_other_references_get_rows_of_their_own():
+    data = pd.DataFrame({"g": list("aabbbcc"), "y": [0, 2, 4, 5, 6, 9, 11]})
+    both = rs.compare(*fits(data, "y ~ g", "y ~ g | levels(ref=largest)"))
+    assert both.coef.loc["g[T.c] against a"].tolist() == pytest.approx([9, np.nan], nan_ok=True)
+    assert both.coef.loc["g[T.c] against b"].tolist() == pytest.approx([np.nan, 5], nan_ok=True)
+    assert "G against b" in by_label(both.to_html(labels={"g[T.c]": "G"}))
+    assert "In (2), the reference level is g = b." in both.to_html()
+
+
+def test_other_rows_or_weights_are_told_apart_where_the_responses_agree():
+    data = rows(3).assign(
+        event=lambda d: (d.index > 30) * 1, twice=lambda d: d.w, back=lambda d: d.w.array[::-1]
+    )
+    data.loc[0, "x1"] = data.loc[5, "x2"] = np.nan
+    for family in "binomial", "gaussian":
+        assert (
+            "AIC"
+            not in rs.compare(fits(data, *(f"event ~ {x} | family({family})" for x in ("x1", "x2")))).criteria
+        )
+    weighted = fits(data, *(f"y ~ x3 | weights({w})" for w in ("w", "back", "twice")))
+    assert rs.compare(weighted).criteria.set.tolist() == [1, 2, 1]
+    relabelled = data.set_axis([f"row {i}" for i in data.index])
+    assert "AIC" in rs.compare(rs.fit("y ~ x3", data), rs.fit("y ~ g", relabelled)).criteria
+    assert (
+        "AIC"
+        in rs.compare(fits(relabelled, *(f"event ~ {x} | family(binomial)" for x in ("x3", "g")))).criteria
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "fact"),
+    [
+        ("event ~ x1 + mark | family(binomial)", "marked separated"),
+        ("event ~ x1 | family(binomial, firth=true)", "binomial, logit, Firth"),
+        ("event ~ x1 + offset(x2) | family(poisson)", "Offset"),
+        ("k ~ x1 | family(binomial, trials=k + 1)", "Trials"),
+        ("k ~ x1 | family(negbin)", "Theta"),
+        ("boxcox(w) ~ x1", "Box-Cox power"),
+        ("y ~ x1 | where(k > 0)", "rows are those where k > 0"),
+        ("y ~ x1 + I(2*x1)", "include its effect"),
+        ("y ~ scale(x1) | by(g)", "own knots or scales for scale(x1)"),
+        ("y ~ ns(x1, 2) | by(k > 1)", "own knots or scales for ns(x1, 2)"),
+        ("event ~ x1 | family(binomial) | by(mark)", "could not be fitted: True"),
+    ],
+)
+def test_a_table_says_what_is_needed_to_read_it(formula, fact):
+    data = rows(6).assign(event=lambda d: (d.y > d.y.median()) * 1, mark=lambda d: d.y == d.y.max())
+    assert fact in rs.fit(formula, data).to_markdown()
+    assert fact not in rs.fit("y ~ x1", data).to_markdown()
+
+
+def test_a_table_has_no_noise_and_no_empty_test():
+    data = rows(7).assign(lone=lambda d: d.index == 0, half=lambda d: d.index % 2)
+    assert "centered" not in rs.fit("y ~ scale(x1)^2", data).to_html()
+    assert "e+" not in by_label(rs.compare(fits(data, "y ~ x1", "y ~ lone")).to_html())["PRESS"][0]
+    both = str(rs.compare(fits(data, "y ~ x1", "y ~ x1 + x2 + x3 | robust(cluster=half)")))
+    assert "Tested against" not in both and "No test of (2) against (1)" in both

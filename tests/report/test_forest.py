@@ -146,3 +146,10 @@ def test_names_stay_text(kind):
 def test_an_option_that_cannot_be_is_refused(options, message):
     with pytest.raises(rs.RegselError, match=message):
         rs.fit("y ~ x + z", data()).plot("forest", **options)
+
+
+def test_the_center_of_a_power_is_stated():
+    d = {"x": [1, 2, 3, 4, 5, 6, 14], "y": [1, 4, 2, 8, 5, 7, 3]}
+
+    assert "Centered: x at 5." in rs.fit("y ~ x^3", d).plot("forest").get_supxlabel().replace("\n", " ")
+    assert "Centered" not in rs.fit("y ~ x + I(x^2)", d).plot("forest").get_supxlabel()

@@ -97,10 +97,10 @@ def test_a_prediction_far_outside_the_data_gets_a_warning_even_from_a_saved_mode
     data = rows(7)
     (model := rs.fit("y ~ x1^2 + x2 + g", data)).save(tmp_path / "model.json")
     new = pd.DataFrame(
-        {"x1": data.x1.max() + data.x1.std() * np.array([1.9, 3.1, np.nan]), "x2": 5.0, "g": "a"}
+        {"x1": data.x1.max() + data.x1.std() * np.array([0.9, 2.1, np.nan]), "x2": 5.0, "g": "a"}
     )
     for own in model, rs.load(tmp_path / "model.json"):
-        with pytest.warns(rs.RegselWarning, match="^1 of the new rows have a value of x1 far outside"):
+        with pytest.warns(rs.RegselWarning, match="^1 of the new rows has a value of x1 far outside"):
             own.predict(new)
         with warnings.catch_warnings(action="error"):
             own.predict(data)
