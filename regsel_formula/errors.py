@@ -56,12 +56,12 @@ class RegselWarning(UserWarning):
     """The result is right, and something about it needs the user's eye."""
 
 
-def suggest(name: str, known: Iterable[str], kind: str = "choices") -> str:
+def suggest(name: str, known: Iterable[str], kind: str = "choices", most: int = 20) -> str:
     """The cure for an unknown name: the known one of which it is a slip of the hand, or else what there is."""
     choices = list(known)
     if (near := meant_by(name, choices)) is not None:
         return f'Did you mean "{near}"?'
-    return f"The {kind} are {listed(choices, 20)}." if choices else f"There are no {kind}."
+    return f"The {kind} are {listed(choices, most)}." if choices else f"There are no {kind}."
 
 
 def meant_by(name: str, known: Iterable[str]) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.errors import DataError, suggest
+from regsel_formula.language.foreign import REF_IS_A_NAME
 from regsel_formula.language.syntax import Node, quote_text
 from regsel_formula.language.variables import Variable, truth_word
 from regsel_formula.tables.model import Labels, level_text
@@ -97,4 +98,5 @@ def reference_first(variable: Variable, summary: FactorSummary, is_part: bool) -
     raise DataError(
         f'{variable.name} has no level "{reference}" in the rows used, so that cannot be its reference. '
         + suggest(reference, summary.texts, "levels")
+        + f" {REF_IS_A_NAME}" * (reference.isdecimal() and not summary.texts[0].isdecimal())
     )

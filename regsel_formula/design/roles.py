@@ -6,13 +6,12 @@ from itertools import product
 
 from regsel_formula.errors import FormulaError, meant_by, suggest
 from regsel_formula.language.expand import Expansion
-from regsel_formula.language.foreign import stata_cure
+from regsel_formula.language.foreign import stata_crossing, stata_cure
 from regsel_formula.language.plan import Plan
 from regsel_formula.language.syntax import Node, Place
 from regsel_formula.quoting import backticked, quote_name
 
 _SIGN, _CLOSE_SUM = re.compile(r"[-+*/]"), re.compile(r"\S[-+]|[-+]\S")
-_STATA_CROSS = re.compile(r"(##?)(?:[ic]\.)?([\w.]+)(?=\s*(?:[-+#|)]|$))", re.MULTILINE)
 
 
 def left_out_of_dot(
@@ -91,14 +90,9 @@ def refuse_bare_names(plan: Plan, columns: Iterable[str]) -> None:
 
 
 def refuse_stata_crossing(plan: Plan, columns: Container[str]) -> None:
-    """In `a#b`, all from the # on is a comment, but where b is a column it was hardly meant so."""
     for node in plan.right_side.walk() if "#" in plan.text else ():
-        cross = _STATA_CROSS.match(plan.text, node.place.end)
-        if cross and cross[2] in columns:
-            raise Place(plan.text, *cross.span(1)).error(
-                '"#" starts a comment, and does not cross terms as in Stata.',
-                f'Write "{":" if cross[1] == "#" else "*"}". For a comment, put a space before it.',
-            )
+        if error := stata_crossing(node, columns):
+            raise error
 
 
 def column_cure(name: Node, columns: Sequence[str]) -> str:

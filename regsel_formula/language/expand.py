@@ -298,7 +298,7 @@ class _Expander:
                 last = last.parts[1]
             elif last.number is None:
                 is_raw = last.kind == "keyword" and last.parts[0].word == "raw"
-                cure = "For raw powers, write x + I(x^2)." if is_raw else "Write poly(x, z, degree=3)."
+                cure = _raw_powers(arguments) if is_raw else "Write poly(x, z, degree=3)."
                 raise last.error("poly needs a degree, and has no other option.", cure)
             degree = _degree(last)
         names: dict[str, None] = {}
@@ -350,3 +350,12 @@ def _too_many_variables(node: Node) -> FormulaError:
         f"This makes interactions of more than {MOST_VARIABLES} variables, which is the limit.",
         "Cap their order: (a + b + c)^2 stops at pairs.",
     )
+
+
+def _raw_powers(arguments: list[Node]) -> str:
+    """The cure for R's poly(x, 3, raw=TRUE), given what stands before `raw`."""
+    if len(arguments) != 2 or arguments[0].kind not in ("name", "call"):
+        return "Remove this. The powers are then centered, and raw_coef has the raw ones."
+    x, last = spell(arguments[0]), arguments[1]
+    degree = _degree(last.parts[1] if last.kind == "keyword" else last)
+    return f"For raw powers, write {' + '.join([x, *(f'I({x}^{k})' for k in range(2, degree + 1))])}."

@@ -94,7 +94,7 @@ def read_plan(text: str, signatures: Mapping[str, Signature]) -> Plan:
             raise directive.error(None, f"{directive.name} stands twice.", "Keep one.")
         seen.add(directive.name)
     for node in right_side.walk():
-        if node.kind == "call" and node.word in signatures:
+        if node.kind == "call" and node.word in signatures and not _is_from_numpy(node):
             cure = f"Put it after the terms: ... | {spell(node)}."
             if node.word == "center":
                 cure = f"Write the variable among the terms, and after them: ... | {spell(node)}."
@@ -107,6 +107,11 @@ def read_plan(text: str, signatures: Mapping[str, Signature]) -> Plan:
     if not plan.has_dot:
         plan.check_mentions(expansion)
     return plan
+
+
+def _is_from_numpy(call: Node) -> bool:
+    """np.where and np.select share only their names with directives."""
+    return call.place.text.startswith("np.") or (call.word == "where" and len(call.parts) == 3)
 
 
 def _check_calls(response: Node | None, right_side: Node) -> None:
@@ -148,17 +153,18 @@ def _read_directive(call: Node, signatures: Mapping[str, Signature]) -> Directiv
     signature = signatures.get(call.word.casefold()) if call.kind in ("call", "name") else None
     if call.kind == "call" and signature:
         return bind(signature, call)
+    if call.kind in ("call", "name") and (error := foreign_directive(call)):
+        raise error
     if call.kind == "call":
-        raise foreign_directive(call) or call.error(
-            f'There is no directive "{call.word}".', suggest(call.word, signatures, "directives")
-        )
+        cure = suggest(call.word, signatures, "directives", most=len(signatures))
+        raise call.error(f'There is no directive "{call.word}".', cure)
     cure = (
         f"Write {signature.name}()."
         if signature
         else 'Write, say, | select(BIC). In a condition, write "or".'
     )
     if call.kind == "name" and not signature:  # as fixest writes a fixed effect
-        cure += f" For a fixed effect, add C({spell(call)}) to the terms."
+        cure += f" For a fixed effect of a column, add C({spell(call)}) to the terms."
     raise call.error('After "|" comes one directive, with its brackets.', cure)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from regsel_formula.errors import meant_by, suggest
 from regsel_formula.language.bare_names import name_around
-from regsel_formula.language.foreign import foreign_contrast, foreign_function
+from regsel_formula.language.foreign import arguments_cure, foreign_contrast, foreign_function
 from regsel_formula.language.splines import Spline, read_spline
 from regsel_formula.language.syntax import Node, quote_text, spell
 from regsel_formula.language.transforms import TERM_FUNCTIONS, TRANSFORMS
@@ -247,8 +247,7 @@ def _check_call(call: Node) -> None:
                 f"Write {call.word}(y), or fix the {parameter}: {call.word}(y, 0.5).",
             )
     elif len(call.parts) != 1:
-        other_base = " For another base, write log2(x), log10(x) or I(log(x)/log(3))." * (call.word == "log")
-        raise call.error(f"{call.word} takes one argument.", f"Write {call.word}(x).{other_base}")
+        raise call.error(f"{call.word} takes one argument.", arguments_cure(call))
 
 
 def _unknown_function(call: Node) -> Exception:
