@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from regsel_formula.design.absent_levels import absent_level_warnings
 from regsel_formula.design.design import FEWER_COLUMNS, check_markers, check_memory, learn_design
 from regsel_formula.design.formula import resolve
 from regsel_formula.design.model_frame import ModelFrame
@@ -30,7 +31,7 @@ from regsel_formula.directives.family import (
 from regsel_formula.directives.form_notes import boxcox_tables
 from regsel_formula.directives.robust import ROBUST, check_beside, robust_kind
 from regsel_formula.directives.study import Procedure, Study
-from regsel_formula.errors import DataError, FormulaError, ModelError, TooFewRows
+from regsel_formula.errors import AllLeftOut, DataError, FormulaError, ModelError, TooFewRows
 from regsel_formula.language.options import Directive, Signature
 from regsel_formula.language.plan import DATA_DIRECTIVES, Plan, read_plan
 from regsel_formula.language.syntax import spell
@@ -98,8 +99,13 @@ def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
         check_markers(ModelFrame.of(scan, formula))
     try:
         if grouping := plan.named("by"):
-            return by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan))
-        return _analyze(plan, ModelFrame.of(scan, formula))[0]
+            grouped = by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan))
+            warnings = [*absent_level_warnings(scan, formula), *grouped.comparison.warnings]
+            return replace(grouped, comparison=replace(grouped.comparison, warnings=warnings))
+        analysis = _analyze(plan, ModelFrame.of(scan, formula))[0]
+        return replace(analysis, warnings=[*absent_level_warnings(scan, formula), *analysis.warnings])
+    except AllLeftOut as error:
+        raise AllLeftOut(" ".join([str(error), *absent_level_warnings(scan, formula)])) from None
     except MemoryError:
         raise DataError(f"This analysis needs more memory than there is. {FEWER_COLUMNS}") from None
 

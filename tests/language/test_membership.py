@@ -73,3 +73,42 @@ def test_another_spelling_is_shown_ours(condition):
 def test_nested_lists_cannot_multiply_the_work():
     with pytest.raises(rs.FormulaError, match="too long"):
         rs.parse("y ~ I(" + "(" * 40 + "x" + " in [0, 1])" * 40 + ")")
+
+
+RACES = pd.DataFrame({"race": ["black"] * 4 + ["other"] * 4 + ["white"] * 4, "y": np.arange(12.0) ** 2})
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '1 | where(race in ["White", "black"])',
+        '1 | where(race not in ["White"])',
+        '1 | where("White" != race)',
+        '1 | where(race != "White") | by(race)',
+        'I(race in ["White", "black"])',
+    ],
+)
+def test_a_level_that_no_row_has_brings_one_warning(rest):
+    with pytest.warns(rs.RegselWarning) as caught:
+        rs.fit(f"y ~ {rest}", RACES)
+
+    assert [str(w.message) for w in caught] == [
+        'No row has "White" in the column race. Did you mean "white"?'
+    ]
+
+
+def test_the_near_spelling_is_given_where_no_row_is_left():
+    with pytest.raises(rs.DataError, match='Did you mean "white"'):
+        rs.fit('y ~ 1 | where(race == "White")', RACES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_level_need_not_be_in_every_group_or_chunk():
+    import dask.dataframe as dd
+
+    parts = dd.from_pandas(RACES, npartitions=3)
+
+    assert list(rs.fit('y ~ 1 | where(race != "white") | by(race)', RACES)) == ["black", "other"]
+    assert rs.fit('y ~ 1 | where(race != "white")', parts).coef.tolist() == pytest.approx([140 / 8])
+    with pytest.warns(rs.RegselWarning, match='Did you mean "white"'):
+        rs.fit('y ~ 1 | where(race != "whit")', parts)
