@@ -3,8 +3,9 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from math import isfinite
 from numbers import Real
 
 import numpy as np
@@ -87,17 +88,38 @@ class PredictionOptions:
         return ["fit", "lower", "upper"] if self.interval else ["fit"]
 
 
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """A warning about some new rows. Equal ones are counted together, and keep the `example` of the first.
+
+    Attributes:
+        verbs: For one row, and for several.
+    """
+
+    verbs: tuple[str, str]
+    rest: str
+    example: str = field(default="", compare=False)
+
+    def text(self, count: int) -> str:
+        return f"{count:,} of the new rows {self.verbs[count > 1]} {self.rest} {self.example}".strip()
+
+
 # The columns of a batch's predictions, and how many of its rows each warning is about.
-Predictions = tuple[dict[str, Floats], Counter[str]]
-_NOT_ESTIMABLE = (
-    "lie where the data gave no information, as in an empty cell. "
-    "There a term gives its average contribution, and no interval."
+Predictions = tuple[dict[str, Floats], Counter[Trouble]]
+_LIE, _HAVE = ("lies", "lie"), ("has", "have")
+_NOT_ESTIMABLE = Trouble(
+    _LIE,
+    "where the data gave no information, as in an empty cell. "
+    "There a term gives its average contribution, and no interval.",
 )
-_PAST_POLE = (
-    "have an infinite mean, as a residual takes them past the range of the left side. "
-    "A negative power has such an end, and the logarithm has none."
+_PAST_POLE = Trouble(
+    _HAVE,
+    "an infinite mean, as a residual takes such a row past the range of the left side. "
+    "A negative power has such an end, and the logarithm has none.",
 )
-_NO_MEAN = "lie where the model has no mean, as its linear predictor has passed 0. They get NaN."
+_NO_MEAN = Trouble(
+    _LIE, "where the model has no mean, as its linear predictor has passed 0. Such a row gets NaN."
+)
 
 
 def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
@@ -108,7 +130,7 @@ def predict(estimate: Estimate, table: Table, options: PredictionOptions) -> Ite
 
 def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: int) -> Iterator[pd.DataFrame]:
     """Some rows at a time, on the table's own index. `width` is that of the design matrix."""
-    troubles: Counter[str] = Counter()
+    troubles: Counter[Trouble] = Counter()
     with locating(scan):
         for chunk in scan.chunks():
             with threads_for(len(chunk.index), width):
@@ -116,7 +138,7 @@ def predict_scan(scan: Scan, of_batch: Callable[[Batch], Predictions], width: in
                     troubles += counts
                     yield pd.DataFrame(columns, index=batch.index, copy=False)
     for trouble, count in troubles.items():
-        warnings.warn(f"{count:,} of the new rows {trouble}", RegselWarning, stacklevel=4)
+        warnings.warn(trouble.text(count), RegselWarning, stacklevel=4)
 
 
 def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) -> Predictions:
@@ -154,17 +176,24 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
     return columns, troubles
 
 
-def _far_outside(encoder: Encoder, batch: Batch) -> dict[str, int]:
+def _far_outside(encoder: Encoder, batch: Batch) -> dict[Trouble, int]:
     """For each variable of which some of these rows are, the warning and their count."""
     evaluator, found = batch.evaluator(encoder.state), {}
     for name in encoder.layout.variables if len(batch) else ():
         if isinstance(summary := encoder.summaries.get(name), NumericSummary) and (far := summary.far):
+            nearer = summary.sd * (name in encoder.layout.powered)  # a polynomial goes astray sooner
+            low, high = far[0] + nearer, far[1] - nearer
             values = evaluator.numbers(encoder.variables[name].node)
-            is_clear = far[0] <= values.min() and values.max() <= far[1]  # not so with a NaN
-            if not is_clear and (count := np.count_nonzero((values < far[0]) | (values > far[1]))):
-                found[f"have a value of {name} far outside the data, where only the model's form speaks."] = (
-                    int(count)
+            is_clear = low <= values.min() and values.max() <= high  # not so with a NaN
+            if not is_clear and len(beyond := values[(values < low) | (values > high)]):
+                side, bound = ("below", low) if beyond[0] < low else ("above", high)
+                example = (
+                    f"The value {summary.shown(beyond[0])} is {side} the bound of {summary.shown(bound)}"
                 )
+                if isfinite(summary.low):
+                    example += f", and the data run from {summary.shown(summary.low)} to {summary.shown(summary.high)}"
+                rest = f"a value of {name} far outside the data, where only the model's form speaks."
+                found[Trouble(_HAVE, rest, f"{example}.")] = len(beyond)
     return found
 
 

@@ -14,7 +14,13 @@ from regsel_formula.design.partition import split_by
 from regsel_formula.directives.analysis import GroupedAnalysis
 from regsel_formula.errors import ModelError, suggest
 from regsel_formula.language.variables import estimates_power
-from regsel_formula.models.prediction import PredictionOptions, Predictions, predict_batch, predict_scan
+from regsel_formula.models.prediction import (
+    PredictionOptions,
+    Predictions,
+    Trouble,
+    predict_batch,
+    predict_scan,
+)
 from regsel_formula.tables.model import Table, level_text
 
 
@@ -34,7 +40,7 @@ def predict_by_group(
 
     def of_batch(batch: Batch) -> Predictions:
         labels = batch.ordered(encoders[0].orders, options.unseen).evaluator({}).labels(grouped.by)
-        codes, troubles = recode(labels, positions), Counter[str]()
+        codes, troubles = recode(labels, positions), Counter[Trouble]()
         if options.unseen == "error" and (codes == UNSEEN).any():
             row = int(np.argmax(codes == UNSEEN))
             raise _no_model(grouped, level_text(labels.levels[labels.codes[row]]), batch.index[row])

@@ -116,14 +116,14 @@ def from_row(row: pd.Series, options: ReadOptions) -> MemoryTable:
 
 
 def from_mapping(mapping: Mapping[Any, Any], options: ReadOptions, label: Hashable = 0) -> MemoryTable:
-    """Of arrays; or of single values, which make one row with this `label`."""
+    """Of arrays, beside which a single value is repeated. Single values alone make one row with this `label`."""
     keys = list(mapping)
 
     def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
         chosen = {keys[place]: mapping[keys[place]] for place in places or [0]}
         if all(pd.api.types.is_scalar(value) for value in chosen.values()):
             return pd.Index([label]), [_array(key, [value]) for key, value in chosen.items()][: len(places)]
-        arrays = {key: _array(key, values) for key, values in chosen.items()}
+        arrays = {key: _array(key, own) for key, own in chosen.items() if not pd.api.types.is_scalar(own)}
         first, rows = next((key, len(array)) for key, array in arrays.items())
         for key, array in arrays.items():
             if len(array) != rows:
@@ -134,7 +134,8 @@ def from_mapping(mapping: Mapping[Any, Any], options: ReadOptions, label: Hashab
         indexes = [values.index for values in chosen.values() if isinstance(values, pd.Series)]
         if not all(index.equals(indexes[0]) for index in indexes[1:]):
             raise DataError("The Series have different indexes. Align them first, with pd.DataFrame(data).")
-        return indexes[0] if indexes else pd.RangeIndex(rows), list(arrays.values())[: len(places)]
+        columns = [arrays[key] if key in arrays else _array(key, [own] * rows) for key, own in chosen.items()]
+        return indexes[0] if indexes else pd.RangeIndex(rows), columns[: len(places)]
 
     return MemoryTable(Header(keys), fetch, options)
 

@@ -52,3 +52,10 @@ def test_a_column_is_not_taken_for_a_row():
     with pytest.raises(rs.DataError, match=r"to_frame\(\)"):
         result.predict(column)
     assert result.predict(column.to_frame()).tolist() == pytest.approx([8, 10])
+
+
+def test_a_single_value_beside_lists_is_repeated():
+    result = rs.fit("y ~ x + g", DATA)
+
+    assert result.predict({"g": "b", "x": [1, 3]}).tolist() == pytest.approx([13, 17])
+    assert result.predict({"x": 2, "g": DATA.g[2:4]}).to_dict() == pytest.approx({"w": 5, "x": 15})

@@ -115,3 +115,17 @@ def test_an_infinite_input_is_refused_and_a_missing_one_gives_nan_in_any_kind_of
     assert result.predict({"x": [np.nan, 1], "g": ["a", None]}, "confidence").isna().all(axis=None)
     with pytest.raises(rs.DataError, match="row 1"):
         result.predict({"x": [1, -np.inf], "g": ["a", "a"]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_far_value_is_given_with_its_bound_which_is_nearer_for_a_power():
+    # The mean is 10 and the standard deviation 2, so the range rounds outward to 6 and 14.
+    data = {"x": [7, 9, 10, 10, 10, 11, 13, 7, 13, 9, 11], "y": [1, 4, 2, 8, 5, 7, 3, 2, 6, 9, 4]}
+    line, cubic = rs.fit("y ~ x", data), rs.fit("y ~ x^3", data)
+
+    assert not line.predict({"x": [2.1, 17.9]}).isna().any()
+    assert not cubic.predict({"x": [4.1, 15.9]}).isna().any()
+    with pytest.warns(rs.RegselWarning, match="^1 .* has .* 17 is above the bound of 16, .* from 7 to 13"):
+        cubic.predict({"x": [10, 17]})
+    with pytest.warns(rs.RegselWarning, match="^2 .* have .* value 1 is below the bound of 2,"):
+        line.predict({"x": [1, 17, 19]})

@@ -183,7 +183,7 @@ def test_a_polars_name_is_never_a_pattern():
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), 'more than one column named "x"'),
         (pd.DataFrame(), "no named columns"),
         ({"x": [1, 2], "y": [1]}, '"y" has 1 values, but "x" has 2'),
-        ({"x": 1, "y": [1, 2]}, "not a list of values"),
+        ({"x": np.ones((2, 2)), "y": [1, 2]}, "not a list of values"),
         ({"x": pd.Series([1, 2]), "y": pd.Series([1, 2], [1, 0])}, "different indexes"),
         (np.zeros((2, 2)), "type ndarray"),
         (pl.Series([1]), "type Series"),
