@@ -123,6 +123,11 @@ def _notes(analysis: Analysis, rows: _Forest) -> Iterator[str]:
         )
     if zeros := len(estimate.with_zeros.layout.terms) - len(estimate.layout.terms):
         yield f"Left out, with coefficients of 0: {counted(zeros, 'other term')}."
+    centers = estimate.encoder.centers
+    if centered := [
+        f"{short(v, 30)} at {number(centers[v])}" for v in estimate.layout.variables if centers.get(v)
+    ]:
+        yield f"Centered: {listed(centered, 6)}."
     if any(len(term.powers) > 1 for term in estimate.layout.terms):
         yield "A main effect holds where what it interacts with is 0, or at its center or reference level."
     if rows.is_ratio and not estimate.layout.intercept:
