@@ -6,8 +6,8 @@ from itertools import product
 
 from regsel_formula.errors import FormulaError, meant_by, suggest
 from regsel_formula.language.expand import Expansion
-from regsel_formula.language.foreign import stata_crossing, stata_cure
 from regsel_formula.language.plan import Plan
+from regsel_formula.language.stata import stata_crossing, stata_cure
 from regsel_formula.language.syntax import Node, Place
 from regsel_formula.quoting import backticked, quote_name
 

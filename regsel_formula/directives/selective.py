@@ -137,7 +137,8 @@ def _holes(study: Study, work: float, columns: Ints, t: Floats, far: float) -> l
     """For each of these coefficients, where on its line some directive would have chosen otherwise."""
     fitter, estimate, count = study.fitter, study.fit.estimate, len(columns)
     assert isinstance(fitter, LeastSquaresFitter)
-    width, budget = fitter.design.encoder.layout.width, Budget(work, each=work / (1.5 * count))
+    width = fitter.design.encoder.layout.width
+    budget = Budget(work, each=work / (1.5 * count), trial=Budget(0.3 * work))
     budget.spend(count * (1e6 + width * estimate.rank))
     found: list[Floats] = []
     with threads_for(width, width), progress("allowing for the search", count, "coefficients") as bar:

@@ -1,21 +1,20 @@
-"""What people bring from R, Stata and patsy, each with its equivalent here or a plain refusal.
+"""What people bring as calls from R, Stata and patsy, each with its equivalent here or a plain refusal.
 
 A cure that says "Write" gives the very model that was meant. Anything else on offer is said to be another.
 """
 
 import re
 import sys
-from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from regsel_formula.errors import FormulaError
 from regsel_formula.language.limits import MOST_POWER
-from regsel_formula.language.syntax import Node, Place, spell
+from regsel_formula.language.syntax import Node, spell
 from regsel_formula.quoting import backticked, quote_name
 
 MIXED = "Mixed models, with random effects, are not supported."
 REF_IS_A_NAME = 'ref= takes the name or label of a level, as in ref="b", and not its position or code.'
-_COMPUTE = "Compute the column first, and name it in the formula."
+COMPUTE = "Compute the column first, and name it in the formula."
 _SPLINES = "Natural cubic splines are supported, as in ns({x}, 4) or ns({x}, knots=[30, 50])."
 _CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "and", "or")
 
@@ -40,7 +39,7 @@ def _as_number(call: Node) -> str:
     if value and _is_condition(value):
         return f"Write I(1*({spell(value)}))."
     is_whole = call.word in ("as.integer", "int")
-    lacking = f"Turning levels into numbers{', like rounding,' * is_whole} is not supported. {_COMPUTE}"
+    lacking = f"Turning levels into numbers{', like rounding,' * is_whole} is not supported. {COMPUTE}"
     if not value or value.kind != "name":
         return lacking
     return f"{lacking} A column of {'whole ' * is_whole}numbers needs no conversion."
@@ -56,7 +55,7 @@ def _choice(call: Node) -> str:
             return f"Write I(1*({test}))."
         if all(p.number is not None or (p.kind == "name" and p.word in tested) for p in parts[1:]):
             return f"Write I({yes}*({test}) + {_operand(parts[2])}*(not ({test})))."
-    return f"Choosing between such values is not supported. {_COMPUTE}"
+    return f"Choosing between such values is not supported. {COMPUTE}"
 
 
 def _spline(call: Node) -> str:
@@ -167,13 +166,13 @@ _FUNCTIONS = {
         "Rows with a gap in the model's columns are left out anyway, and where({x} == {x}) keeps only those that "
         "have a value of {x}. To choose or mark the rows that lack one, compute a column first.",
     ),
-    **_each("lag lead diff shift", "Lags and differences of rows are not supported.", _COMPUTE),
-    **_each("cut pd.cut pd.qcut ntile", "Cutting a number into classes is not supported.", _COMPUTE),
-    **_each("mean median sd std var min max sum rank", "Summaries of a column are not supported.", _COMPUTE),
+    **_each("lag lead diff shift", "Lags and differences of rows are not supported.", COMPUTE),
+    **_each("cut pd.cut pd.qcut ntile", "Cutting a number into classes is not supported.", COMPUTE),
+    **_each("mean median sd std var min max sum rank", "Summaries of a column are not supported.", COMPUTE),
     **_each(
         "pmin pmax minimum maximum round floor ceiling tan tanh sinh cosh asin asinh acos atan expm1 sign logit qlogis",
         "This function is not supported.",
-        _COMPUTE,
+        COMPUTE,
     ),
 }
 _DIRECTIVES = {
@@ -215,9 +214,6 @@ _DIRECTIVES = {
     **_each("random re", MIXED, "For errors that allow for groups, write robust(cluster=id)."),
     **_each("iv instruments", "Instrumental variables are not supported.", "Remove this."),
 }
-_STATA_PREFIX = re.compile(r"(i|c|i?b(\d+)|[LFD]\d*)\.(.+)")
-# Without a prefix, what follows a # is taken for a comment unless the formula could go on after it.
-_STATA_CROSS = re.compile(r"(?:##?(?:(?:[ic]|i?b\d+)\.[\w.]+|[\w.]+(?=\s*(?:[-+#|)]|$)))){1,6}", re.MULTILINE)
 
 
 def foreign_function(call: Node) -> FormulaError | None:
@@ -265,66 +261,6 @@ def arguments_cure(call: Node) -> str:
     if truths == [True, False]:
         return f"To center it only, write {x} among the terms, and after them: | center({x})."
     return f"scale({x}) takes the mean and the standard deviation. Other numbers go in I(): I(({x} - 30)/10)."
-
-
-def stata_cure(name: str, columns: Container[str]) -> str | None:
-    """For a column with one of Stata's prefixes, as in i.region."""
-    match = _STATA_PREFIX.fullmatch(name)
-    if not match or match[3] not in columns:
-        return None
-    if match[1][0] in "LFD":
-        return f"Lags and differences of rows are not supported. {_COMPUTE}"
-    if match[1] == "c":
-        return f"Write {match[3]}, or I({match[3]}) for the codes if its values have labels."
-    return f"Write {_stata_variable(name)}." + f" If its values have labels, {REF_IS_A_NAME}" * bool(match[2])
-
-
-def stata_crossing(node: Node, columns: Container[str]) -> FormulaError | None:
-    """In `a#b`, all from the # on is a comment, but where b is a column it was hardly meant so."""
-    source, start, end = node.place
-    cross = (
-        None if node.kind in ("chain", "prefix") and not node.bracketed else _STATA_CROSS.match(source, end)
-    )
-    names = re.split("#+", cross[0])[1:] if cross else []
-    if not cross or not (names[0] in columns or stata_cure(names[0], columns)):
-        return None
-    cause = '"#" starts a comment, and does not cross terms as in Stata.'
-    comment = "For a comment, put a space before the #."
-    if node.kind != "name":
-        return Place(source, end, end + 1).error(cause, f'Terms are crossed by ":" and "*". {comment}')
-    groups = [
-        [_stata_variable(name) for name in part.split("#")] for part in (spell(node) + cross[0]).split("##")
-    ]
-    cure = f"Write {_stata_terms(groups)}."
-    if not all(map(_STATA_PREFIX.fullmatch, [node.word, *names])):
-        cure += " As in Stata, that takes a name without c. as a factor: for a number, leave out its C()."
-    if any(name.startswith("c.") for name in [node.word, *names]):
-        cure += " A number whose values have labels goes inside I()."
-    if "ref=" in cure:
-        cure += f" If the values have labels, {REF_IS_A_NAME}"
-    return Place(source, start, cross.end()).error(cause, f"{cure} {comment}")
-
-
-def _stata_variable(name: str) -> str:
-    match = _STATA_PREFIX.fullmatch(name)
-    if not match or match[1][0] in "LFD":
-        return f"C({name})"
-    return match[3] if match[1] == "c" else f"C({match[3]}{f', ref={match[2]}' if match[2] else ''})"
-
-
-def _stata_terms(groups: list[list[str]]) -> str:
-    """`groups` are joined by ##, and the variables in each by #. A number times itself is a power."""
-    every = [name for group in groups for name in group]
-    if len(set(every)) == len(every):
-        return "*".join(map(":".join, groups))
-    products = [Counter[str]()]
-    for group in groups:
-        products += [product + Counter(group) for product in products]
-    terms = (
-        ":".join(name if k == 1 or name.startswith("C(") else f"I({name}^{k})" for name, k in product.items())
-        for product in products[1:]
-    )
-    return " + ".join(dict.fromkeys(terms))
 
 
 def _refusal(call: Node, entry: tuple[str, Cure] | None, kind: str) -> FormulaError | None:

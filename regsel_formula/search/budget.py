@@ -11,10 +11,11 @@ class Budget:
     Attributes:
         limit: It may be raised as the work goes on.
         each: About what one of its many jobs can afford.
+        trial: A smaller one besides, within which jobs are tried in NumPy, so that easy ones never load numba.
     """
 
-    def __init__(self, limit: float, each: float = 0.0) -> None:
-        self.limit, self.each, self.spent = limit, each, 0.0
+    def __init__(self, limit: float, each: float = 0.0, trial: "Budget | None" = None) -> None:
+        self.limit, self.each, self.trial, self.spent = limit, each, trial, 0.0
 
     @property
     def left(self) -> float:

@@ -14,8 +14,9 @@ from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import branch_and_bound, dual_tree
-from regsel_formula.search.budget import Budget
+from regsel_formula.search.budget import Budget, OverBudget
 from regsel_formula.search.counting import count_models
+from regsel_formula.search.least_squares import triangles
 from regsel_formula.search.least_squares.enumeration import enumerate_models, enumeration_work
 from regsel_formula.search.listing import list_all
 from regsel_formula.search.problem import Problem
@@ -27,6 +28,10 @@ MOST_EXACT_COLUMNS = 5000
 _SMALL = 2**16 * 18
 # Once numba has been paid for, the kernel is the quicker much sooner. Both give the same answer.
 _ONCE_LOADED = 64
+# The tree in NumPy gets about what loading numba would cost: for one search, and for all those of this process.
+_EASY_WORK, _BEFORE_LOADING = 6e8, Budget(1.5e9)
+# With more terms, it would hardly ever finish.
+_MOST_EASY_TERMS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +102,37 @@ def within(problem: Problem, cutoff: float, budget: Budget) -> Subsets:
     ):
         budget.spend(work)
         _search_quadratic(window, candidates, np.inf)
-    else:
+    elif not (budget.trial and _is_easy(window, candidates, budget.trial.limit / 3, budget.trial)):
+        window, budget.trial = Window(problem, cutoff, budget), None
         _branch(window, candidates, np.inf, budget)
     return window.leaders()
 
 
 def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_limit: float) -> bool:
-    is_loaded = f"{__package__}.least_squares.branching" in sys.modules
-    if not _is_small(shortlist.problem, candidates, _SMALL // _ONCE_LOADED if is_loaded else _SMALL):
-        return _branch(shortlist, candidates, time_limit, None)
-    for subsets in enumerate_models(shortlist.problem, candidates):
+    problem, is_loaded = shortlist.problem, f"{__package__}.least_squares.branching" in sys.modules
+    if not _is_small(problem, candidates, _SMALL // _ONCE_LOADED):
+        work = min(_EASY_WORK, time_limit * 1e9 / 4)
+        if not is_loaded and _is_easy(shortlist, candidates, work, _BEFORE_LOADING):
+            return True
+        if is_loaded or not _is_small(problem, candidates, _SMALL):
+            return _branch(shortlist, candidates, time_limit, None)
+    for subsets in enumerate_models(problem, candidates):
         shortlist.offer(subsets)
     return True
+
+
+def _is_easy(shortlist: Shortlist, candidates: CandidateColumns, work: float, payer: Budget) -> bool:
+    """Whether the tree in NumPy has finished the search within this work. It has no good bound for PRESS or CV."""
+    problem, trial = shortlist.problem, Budget(min(work, payer.left))
+    if problem.criterion.predicts or problem.n_terms > _MOST_EASY_TERMS:
+        return False
+    try:
+        triangles.search(shortlist, candidates, trial)
+    except OverBudget:
+        if trial.left >= 0:  # it is the shortlist's own budget
+            raise
+    payer.spent += min(trial.spent, trial.limit)
+    return trial.left >= 0
 
 
 def _branch(

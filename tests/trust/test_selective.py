@@ -114,12 +114,13 @@ def test_one_candidate_that_must_pass_a_t_test_has_that_tests_p_value_over_its_l
         )
 
 
-def test_the_compiled_search_lists_the_rivals_that_enumeration_does(monkeypatch):
+def test_both_trees_list_the_rivals_that_enumeration_does(monkeypatch):
     data, formula = rows(5, n=200, p=14).drop(columns=["w", "twin"]), "y ~ . | select(AIC)"
     monkeypatch.setattr("regsel_formula.search.exact._is_small", lambda *_: True)
     enumerated = rs.fit(formula, data).selective()
-    monkeypatch.setattr("regsel_formula.search.exact._is_small", lambda *_: False)
-    pd.testing.assert_frame_equal(rs.fit(formula, data).selective(), enumerated, rtol=1e-6)
+    for way in "_is_small", "_is_easy":  # by the tree in NumPy, and then by the kernel
+        monkeypatch.setattr(f"regsel_formula.search.exact.{way}", lambda *_: False)
+        pd.testing.assert_frame_equal(rs.fit(formula, data).selective(), enumerated, rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(12))

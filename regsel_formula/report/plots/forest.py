@@ -135,13 +135,10 @@ def _notes(analysis: Analysis, rows: _Forest) -> Iterator[str]:
 
 
 def _references(estimate: Estimate, columns: list[int]) -> str:
-    layout = estimate.layout
     factors = {
-        name: short(f"{name} = {layout.levels[name][0]}", 40)
-        for product in layout.products
-        if any(0 <= column + layout.first - product.start < product.width for column in columns)
-        for name, levels in product.dummies
-        if levels.start and name in layout.levels and name not in layout.contrasts
+        name: short(f"{name} = {level}", 40)
+        for column in columns
+        for name, level in estimate.layout.references[column].items()
     }
     return f"Reference level{'s' * (len(factors) > 1)}: {listed(factors.values(), 6)}." if factors else ""
 

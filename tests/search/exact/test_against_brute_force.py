@@ -8,12 +8,23 @@ from search.exact.problems import Answer, assert_agrees, assert_same_order, brut
 from regsel_formula.errors import ModelError
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search import exact
-from regsel_formula.search.least_squares import branching
+from regsel_formula.search.budget import Budget
+from regsel_formula.search.least_squares import branching, triangles
 
 
 @pytest.fixture
 def kernel_only(monkeypatch):
     monkeypatch.setattr(exact, "_is_small", lambda *_: False)
+
+
+@pytest.fixture
+def triangles_only(monkeypatch):
+    def search(shortlist, candidates, _):
+        triangles.search(shortlist, candidates, Budget(np.inf))
+        return True
+
+    monkeypatch.setattr(exact, "_search_quadratic", search)
+    monkeypatch.setattr(triangles, "_BATCH_CELLS", 500)
 
 
 @pytest.fixture
@@ -51,6 +62,12 @@ def test_the_kernel_finds_the_optimum_in_deeper_trees(kernel_only):
 
 def test_threads_that_share_the_tree_find_the_optimum(kernel_only, many_small_tasks):
     check(range(3000, 3150), ["best", "subsets"], fewest_terms=4, most_terms=8)
+
+
+@pytest.mark.parametrize("first", [8000, 8400])
+def test_the_tree_in_numpy_finds_the_optimum(triangles_only, first):
+    check(range(first, first + 370), ["best", "subsets"], most_terms=7)
+    check(range(first + 370, first + 400), ["best", "subsets"], fewest_terms=9, most_terms=10)
 
 
 def test_enumeration_finds_the_optimum():

@@ -68,6 +68,17 @@ def test_a_small_search_does_not_import_numba():
     assert out == "False\n"
 
 
+def test_an_easy_search_of_thirty_terms_is_printed_without_numba():
+    out = python("""
+        data = pd.DataFrame(np.random.default_rng(0).standard_normal((500, 31))).add_prefix("x")
+        data["x0"] += data.x3 + data.x17 - data.x29
+        result = rs.fit("x0 ~ . | select(BIC)", data)
+        print({"x3", "x17", "x29"} <= {*result.terms}, result.selective().attrs["method"], "numba" in sys.modules)
+    """)
+
+    assert out == "True conditional False\n"
+
+
 def test_searches_work_when_numba_is_told_not_to_compile():
     """Both searches would be compiled. The noise is orthogonal to every column, so only x0 and x2 help."""
     out = python(

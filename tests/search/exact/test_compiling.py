@@ -139,7 +139,7 @@ from regsel_formula.search import exact
 from search.exact.test_against_brute_force import check
 
 del compiling._routes[0]
-exact._is_small = lambda *_: False
+exact._is_small = exact._is_easy = lambda *_: False
 check(range(8000, 8040), ["best", "subsets"], fewest_terms=5, most_terms=9)
 """
     folders = [str(Path(regsel_formula.__file__).parents[1]), str(Path(__file__).parents[2])]

@@ -1,0 +1,124 @@
+"""Branch and bound in NumPy, for searches that are over before numba could be imported.
+
+The terms are decided in order of importance, for a whole batch of nodes at once. Each node carries the triangular
+factor of the undecided columns and the response, with its chosen columns projected out. To take a term is to cut off
+the triangle's first rows and columns; to leave it out is to cut off the columns and factor the rest again. The last
+cell is the residual length of the node's largest model, and so bounds all its models.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints
+from regsel_formula.models.least_squares.candidates import CandidateColumns
+from regsel_formula.models.scorer import Subsets
+from regsel_formula.search.allowance import Allowance
+from regsel_formula.search.budget import Budget
+from regsel_formula.search.least_squares.term_columns import TermColumns, term_columns
+from regsel_formula.search.problem import Problem
+from regsel_formula.search.shortlist import Shortlist
+
+_BATCH_CELLS = 2**17
+# Rounding moves a residual length by less than this share of the response's, even at the largest coefficients.
+_SLACK = 100 * float(np.finfo(np.float64).eps) / RANK_TOLERANCE
+# In the units of a `Budget`: a batch, a node, a cell that is factored, and a cell of a model that is fitted.
+_BATCH_WORK, _NODE_WORK, _CELL_WORK, _FIT_WORK = 1.5e5, 1000, 10, 30
+
+
+class _Batch(NamedTuple):
+    """`members` has the terms chosen so far, and `triangles` is (nodes, columns, columns)."""
+
+    members: Bools
+    triangles: Floats
+
+    def take(self, rows: Bools | slice) -> "_Batch":
+        return _Batch(self.members[rows], self.triangles[rows])
+
+
+def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -> None:
+    """Offer the shortlist every model that could join it, unless that takes more than the budget."""
+    problem, intercept = shortlist.problem, int(shortlist.problem.context.intercept)
+    budget.spend(1e6 + 4 * candidates.matrix.shape[1] ** 3)
+    terms, widths = (
+        term_columns(problem, candidates, shortlist.by_rank),
+        np.array(problem.scorer.widths, np.intp),
+    )
+    allowance = Allowance(shortlist, int(np.maximum(widths - terms.least_rank, 0).sum()))
+    order, slack = _by_importance(problem, terms), _SLACK * np.sqrt(terms.unit)
+
+    is_kept = problem.members(problem.keep)
+
+    def is_open(members: Bools, length: Floats, to_come: Ints) -> Bools:
+        """Whether these models could join, with any of the terms to come, at this residual length."""
+        size, least_rank = members.sum(axis=1), members @ terms.least_rank + intercept
+        limits = allowance.limits(least_rank, members @ widths + widths[to_come].sum() + intercept, size)
+        is_sized = (size <= problem.max_size) & (size + len(to_come) >= problem.min_size)
+        return np.asarray(is_sized & (allowance.level(np.maximum(length - slack, 0) ** 2) <= limits))
+
+    def offer(members: Bools, lengths: Floats | None = None) -> None:
+        """Where some columns are aliased, only a fit gives a model's rank and SSE."""
+        size, rank = members.sum(axis=1), members @ widths + intercept
+        is_allowed = (
+            (size >= problem.min_size) & (size <= problem.max_size) & (members >= is_kept).all(axis=1)
+        )
+        if not is_allowed.any():
+            return
+        budget.spend(_BATCH_WORK)
+        if lengths is None or problem.context.full_rank < widths.sum() + intercept:
+            budget.spend(_BATCH_WORK + _FIT_WORK * len(candidates.matrix) * float(rank[is_allowed].sum()))
+            models = problem.scorer.fit(members[is_allowed])
+        else:
+            models = Subsets(members, lengths**2, rank, lengths**2)[is_allowed]
+        shortlist.offer(models[models.rank <= problem.max_rank])
+        allowance.follow()
+
+    # The first terms of the order, few or many, give every rank a first cutoff.
+    nested = np.tri(len(order) + 1, len(order), -1, dtype=bool)[:, np.argsort(order)]
+    offer(nested if np.isinf(shortlist.cutoff).any() else nested[:1])
+    columns = np.concatenate([*(terms.columns[terms.start[t] : terms.start[t + 1]] for t in order), [-1]])
+    square = np.vstack([candidates.matrix[intercept:, columns], np.zeros((len(columns), len(columns)))])
+    waiting = [(0, _Batch(nested[:1], _triangles(square[None])))]
+    while waiting:
+        place, nodes = waiting.pop()
+        nodes = nodes.take(is_open(nodes.members, np.abs(nodes.triangles[:, -1, -1]), order[place:]))
+        if nodes.triangles.size > _BATCH_CELLS and (half := len(nodes.members) // 2):
+            waiting += [(place, nodes.take(slice(half, None))), (place, nodes.take(slice(half)))]
+        elif len(nodes.members) and place < len(order):
+            budget.spend(_BATCH_WORK + _NODE_WORK * len(nodes.members) + _CELL_WORK * nodes.triangles.size)
+            grown, without = _split(problem, nodes, int(order[place]), int(terms.widths[order[place]]))
+            lengths = np.linalg.norm(grown.triangles[:, :, -1], axis=1)
+            could_join = is_open(grown.members, lengths, order[:0])
+            offer(grown.members[could_join], lengths[could_join])
+            waiting.append((place + 1, _Batch._make(map(np.concatenate, zip(grown, without, strict=True)))))
+
+
+def _split(problem: Problem, nodes: _Batch, term: int, width: int) -> tuple[_Batch, _Batch]:
+    """The nodes that can take the next term, with it; and those that can do without it."""
+    grown = _Batch(nodes.members, nodes.triangles[:, width:, width:])
+    grown = grown.take(np.asarray(nodes.members[:, list(problem.needs[term])].all(axis=1)))
+    grown.members[:, term] = True
+    others = nodes.take(slice(0 if term in problem.keep else None))
+    return grown, _Batch(others.members, _triangles(others.triangles[:, :, width:]))
+
+
+def _triangles(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
+def _by_importance(problem: Problem, terms: TermColumns) -> Ints:
+    """Backward elimination, reversed, so that a term follows those it needs. A ridge lets it pass aliased columns."""
+    x, y = terms.matrix[:, :-1], terms.matrix[:, -1]
+    inverse = np.linalg.inv(x.T @ x + 1e-9 * np.eye(x.shape[1]))
+    coef, present, leaving = inverse @ (y @ x), np.ones(problem.n_terms, dtype=bool), []
+    is_kept = problem.members(problem.keep)[0]
+    while present.any():
+        costs = np.bincount(terms.owner, coef**2 / np.maximum(inverse.diagonal(), 1e-30), problem.n_terms)
+        free = np.flatnonzero(present > terms.needed_by[:, present].any(axis=1))
+        term = free[np.lexsort((costs[free] / np.maximum(terms.widths[free], 1), is_kept[free]))[0]]
+        for column in range(terms.start[term], terms.start[term + 1]):
+            row = inverse[column] / inverse[column, column]
+            coef, inverse = coef - coef[column] * row, inverse - np.outer(inverse[column], row)
+        present[term] = False
+        leaving.append(term)
+    return np.array(leaving[::-1], np.intp)
