@@ -26,14 +26,14 @@ _SLACK = 100 * float(np.finfo(np.float64).eps) / RANK_TOLERANCE
 _BATCH_WORK, _NODE_WORK, _CELL_WORK, _FIT_WORK = 1.5e5, 1000, 10, 30
 
 
-class _Batch(NamedTuple):
+class _Branches(NamedTuple):
     """`members` has the terms chosen so far, and `triangles` is (nodes, columns, columns)."""
 
     members: Bools
     triangles: Floats
 
-    def take(self, rows: Bools | slice) -> "_Batch":
-        return _Batch(self.members[rows], self.triangles[rows])
+    def take(self, rows: Bools | slice) -> "_Branches":
+        return _Branches(self.members[rows], self.triangles[rows])
 
 
 def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -> None:
@@ -45,7 +45,8 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
         np.array(problem.scorer.widths, np.intp),
     )
     allowance = Allowance(shortlist, int(np.maximum(widths - terms.least_rank, 0).sum()))
-    order, slack = _by_importance(problem, terms), _SLACK * np.sqrt(terms.unit)
+    order = _by_importance(problem, terms)
+    slack = _SLACK * np.sqrt(terms.unit) * np.linalg.norm(terms.matrix, axis=0).max(initial=1)
 
     is_kept = problem.members(problem.keep)
 
@@ -78,7 +79,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
     offer(nested if np.isinf(shortlist.cutoff).any() else nested[:1])
     columns = np.concatenate([*(terms.columns[terms.start[t] : terms.start[t + 1]] for t in order), [-1]])
     square = np.vstack([candidates.matrix[intercept:, columns], np.zeros((len(columns), len(columns)))])
-    waiting = [(0, _Batch(nested[:1], _triangles(square[None])))]
+    waiting = [(0, _Branches(nested[:1], _triangles(square[None])))]
     while waiting:
         place, nodes = waiting.pop()
         nodes = nodes.take(is_open(nodes.members, np.abs(nodes.triangles[:, -1, -1]), order[place:]))
@@ -90,16 +91,18 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
             lengths = np.linalg.norm(grown.triangles[:, :, -1], axis=1)
             could_join = is_open(grown.members, lengths, order[:0])
             offer(grown.members[could_join], lengths[could_join])
-            waiting.append((place + 1, _Batch._make(map(np.concatenate, zip(grown, without, strict=True)))))
+            waiting.append(
+                (place + 1, _Branches._make(map(np.concatenate, zip(grown, without, strict=True))))
+            )
 
 
-def _split(problem: Problem, nodes: _Batch, term: int, width: int) -> tuple[_Batch, _Batch]:
+def _split(problem: Problem, nodes: _Branches, term: int, width: int) -> tuple[_Branches, _Branches]:
     """The nodes that can take the next term, with it; and those that can do without it."""
-    grown = _Batch(nodes.members, nodes.triangles[:, width:, width:])
+    grown = _Branches(nodes.members, nodes.triangles[:, width:, width:])
     grown = grown.take(np.asarray(nodes.members[:, list(problem.needs[term])].all(axis=1)))
     grown.members[:, term] = True
     others = nodes.take(slice(0 if term in problem.keep else None))
-    return grown, _Batch(others.members, _triangles(others.triangles[:, :, width:]))
+    return grown, _Branches(others.members, _triangles(others.triangles[:, :, width:]))
 
 
 def _triangles(matrices: Floats) -> Floats:
@@ -109,7 +112,8 @@ def _triangles(matrices: Floats) -> Floats:
 def _by_importance(problem: Problem, terms: TermColumns) -> Ints:
     """Backward elimination, reversed, so that a term follows those it needs. A ridge lets it pass aliased columns."""
     x, y = terms.matrix[:, :-1], terms.matrix[:, -1]
-    inverse = np.linalg.inv(x.T @ x + 1e-9 * np.eye(x.shape[1]))
+    x = x / np.maximum(np.linalg.norm(x, axis=0), RANK_TOLERANCE)
+    inverse = np.linalg.inv(x.T @ x + 1e-6 * np.eye(x.shape[1]))
     coef, present, leaving = inverse @ (y @ x), np.ones(problem.n_terms, dtype=bool), []
     is_kept = problem.members(problem.keep)[0]
     while present.any():

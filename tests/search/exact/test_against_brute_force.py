@@ -2,9 +2,11 @@
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from search.exact.problems import Answer, assert_agrees, assert_same_order, brute_force, random_case
 
+import regsel_formula as rs
 from regsel_formula.errors import ModelError
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search import exact
@@ -68,6 +70,13 @@ def test_threads_that_share_the_tree_find_the_optimum(kernel_only, many_small_ta
 def test_the_tree_in_numpy_finds_the_optimum(triangles_only, first):
     check(range(first, first + 370), ["best", "subsets"], most_terms=7)
     check(range(first + 370, first + 400), ["best", "subsets"], fewest_terms=9, most_terms=10)
+
+
+def test_the_tree_in_numpy_takes_aliased_columns_far_from_zero_without_an_intercept(triangles_only):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["a", "b", "e"])
+    data = data.assign(year=1e6 + data.a, twin=1e6 + data.a, y=3 * data.b + 0.01 * data.e)
+
+    assert rs.fit("y ~ 0 + year + twin + b | select(SSE, size=1)", data).terms == ["b"]
 
 
 def test_enumeration_finds_the_optimum():
