@@ -10,7 +10,6 @@ from regsel_formula.language.plan import Plan, response_of
 from regsel_formula.report import saving
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.result import Comparison, Result, as_result, read_table, warn
-from regsel_formula.result.comparison import table_options
 from regsel_formula.result.groups import GroupResults
 
 
@@ -67,7 +66,7 @@ def compare(*results: Result | Mapping[Any, Result] | Sequence[Result], **option
         results[0] if len(results) == 1 and isinstance(results[0], Mapping | list | tuple) else results
     )
     if isinstance(given, GroupResults):
-        return Comparison(given._compared, table_options({"show": ["se"]}, options))
+        return Comparison._of(given._compared, options)
     pairs = (
         list(given.items())
         if isinstance(given, Mapping)
@@ -85,7 +84,7 @@ def compare(*results: Result | Mapping[Any, Result] | Sequence[Result], **option
             "compare needs at least one model, and a different name for each: "
             'rs.compare(a, b), or with names rs.compare({"crude": a, "adjusted": b}).'
         )
-    return Comparison(SideBySide(models), table_options({"show": ["se"]}, options))
+    return Comparison._of(SideBySide(models), options)
 
 
 def help(directive: str | None = None) -> None:

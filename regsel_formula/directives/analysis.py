@@ -106,12 +106,15 @@ class Analysis:
     @property
     def is_full(self) -> bool:
         """Whether the final model is the plain fit of all the candidates."""
-        return len(self.terms) == len(self.candidates) and self.estimate.covariance.gives == "tests"
+        return len(self.terms) == len(self.candidates) and not self.estimate.is_shrunken
 
     @property
     def has_chosen(self) -> bool:
-        is_shrunken = self.estimate.covariance.gives != "tests"
-        return bool(self.selective) or is_shrunken or any(t.early and t.kind != "boxcox" for t in self.tables)
+        return (
+            bool(self.selective)
+            or self.estimate.is_shrunken
+            or any(t.early and t.kind != "boxcox" for t in self.tables)
+        )
 
     @property
     def named_tables(self) -> dict[str, ResultTable]:

@@ -32,9 +32,9 @@ def _choose(study: Study, directive: Directive) -> Selection:
     problem, within = posing.pose(study, directive, CRITERIA[name]), directive["within"]
     posing.check_exact_memory(study)
     models, proven, is_cut = exact.near_best(problem, within, MOST_AVERAGED, directive["time_limit"])
-    if np.isinf(problem.losses(models)[0]).all():
+    if np.isinf(losses := problem.losses(models)[0]).all():
         raise ModelError(f"With so few rows, {name} is infinite for every model. Use more rows, or BIC.")
-    weights = model_weights(problem.losses(models)[0])
+    weights = model_weights(losses)
     text = written(directive, name, f"within={within!r}".removesuffix(".0"))
 
     def tables() -> list[ResultTable]:

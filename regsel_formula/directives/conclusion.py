@@ -257,7 +257,7 @@ def _level_warnings(design: Design) -> Iterator[str]:
 
 
 def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:
-    if (aliased := estimate.aliased) and estimate.covariance.gives != "tests":
+    if (aliased := estimate.aliased) and estimate.is_shrunken:
         yield f"The rows do not determine {listed(aliased)}, as where a cell is empty. Only predictions mean anything."
     elif aliased:
         names, is_spoilt = estimate.layout.names, estimate.solution.kept & ~estimate.is_estimable

@@ -137,11 +137,7 @@ def with_refit(
         why = "they are too few" if fit.estimate.rank == fit.estimate.n and not lacking else why
         warnings = [f"The held-out rows cannot estimate {counted(count, 'coefficient')}: {why}."]
     models = {"model": trained, "refit": conclude(Study(trained.source, fit))}
-    formula = (
-        trained.formula
-        if estimate.covariance.gives == "tests"
-        else "its terms, unshrunken on the held-out rows"
-    )
+    formula = "its terms, unshrunken on the held-out rows" if estimate.is_shrunken else trained.formula
     return [
         replace(errors[0], models=models),
         *errors[1:],

@@ -36,7 +36,7 @@ def is_nested(small: Estimate, large: Estimate) -> bool:
     one, other = small.encoder, large.encoder
     if (small.family.name, small.family.link) != (large.family.name, large.family.link):
         return False
-    if any(own.family.firth or own.covariance.gives != "tests" for own in (small, large)):
+    if any(own.family.firth or own.is_shrunken for own in (small, large)):
         return False
     if not (
         set(small.layout.terms) <= set(large.layout.terms)

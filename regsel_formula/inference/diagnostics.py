@@ -153,7 +153,7 @@ def main_effect_inflation(estimate: Estimate) -> dict[str, float]:
     }
     terms = {name: own for name, own in terms.items() if len(own) and estimate.solution.kept[own].all()}
     columns = concatenate(terms.values())
-    is_plain = estimate.covariance.gives == "tests" and layout.intercept and not estimate.separation
+    is_plain = not estimate.is_shrunken and layout.intercept and not estimate.separation
     if len(terms) < 2 or len(columns) > _MOST_SCREENED or not is_plain:
         return {}
     r = upper_factor(estimate.solution.r[1:, columns])

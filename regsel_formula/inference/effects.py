@@ -75,7 +75,7 @@ class MarginalEffects:
             found["estimate"], found["se"] = link.mean(eta), found["se"] * np.abs(link.derivative(eta))
             for name in ("se", "lower", "upper"):
                 found[name][np.isnan(found["estimate"])] = np.nan
-        if link is not IDENTITY and self.estimate.covariance.gives == "tests":
+        if link is not IDENTITY and not self.estimate.is_shrunken:
             table.notes.append(f"Each test is of whether {self.estimate.subject('link')} is 0.")
         return table
 

@@ -1,7 +1,7 @@
 """The selection criteria. One that depends on a model's deviance and size is just an entry in CRITERIA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -78,6 +78,10 @@ class Criterion:
     def predicts(self) -> bool:
         """Whether its error is one of prediction."""
         return self.error_kind in ("press", "folds")
+
+    @property
+    def unpenalized(self) -> "Criterion":
+        return replace(self, penalty=lambda c, p, k: 0.0)
 
     def loss(self, context: CriterionContext, error: ArrayLike, p: ArrayLike, k: ArrayLike) -> Floats:
         """What searches compare. It rises with the error."""

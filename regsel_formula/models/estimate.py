@@ -131,6 +131,11 @@ class Estimate:
     def is_exact(self) -> bool:
         return self.deviance <= self.floor
 
+    @property
+    def is_shrunken(self) -> bool:
+        """Whether it is a lasso's or an average's, and so has no tests."""
+        return self.covariance.gives != "tests"
+
     def require(self, wanted: str, needs: Inference = "tests") -> None:
         """Refuse what it cannot honestly give. A fit by the likelihood can give all."""
 

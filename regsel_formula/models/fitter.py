@@ -154,7 +154,7 @@ class Fit:
 
     @property
     def is_shrunken(self) -> bool:
-        return self._solved.covariance.gives != "tests"
+        return self._solved.is_shrunken
 
     @property
     def robust(self) -> str | None:

@@ -30,20 +30,19 @@ class ComparedModel:
     has_chosen: bool
     selective: Callable[[], ResultTable] | None
     conditions: Sequence[str]
-    overall: FTest | None
 
     @classmethod
     def of(cls, analysis: Analysis) -> "ComparedModel":
         validation = found[-1].facts if (found := analysis.tables_of("validation")) else {}
         conditions = [condition.text for condition in analysis.conditions]
-        rest = validation, analysis.has_chosen, analysis.selective, conditions, analysis.overall
+        rest = validation, analysis.has_chosen, analysis.selective, conditions
         return cls(analysis.estimate, analysis.criteria, analysis.signature, *rest)
 
     @cached_property
     def statistics(self) -> dict[str, float]:
         estimate, validation = self.estimate, self.validation
         known = dict(self.criteria)
-        if estimate.family.is_normal and estimate.covariance.gives == "tests":
+        if estimate.family.is_normal and not estimate.is_shrunken:
             known["sigma"] = estimate.covariance.dispersion**0.5
         known["rmse"] = validation.get("mspr_response", validation.get("mspr", math.nan)) ** 0.5
         known |= {

@@ -42,8 +42,9 @@ def model_sections(analysis: Analysis) -> Iterator[Section]:
     def section(kind: str, title: str, table: Columns, notes: list[str]) -> Section:
         rows = [row for row, name in enumerate(table[""]) if name not in hidden]
         printed = show({name: np.asarray(own, None if name else object)[rows] for name, own in table.items()})
-        is_shrunken = estimate.covariance.gives != "tests"
-        return Section(kind, title, (), [own for own in printed if not is_shrunken or any(own.cells)], notes)
+        return Section(
+            kind, title, (), [own for own in printed if not estimate.is_shrunken or any(own.cells)], notes
+        )
 
     yield section("model", _title(analysis), {"": layout.names, **dict(columns)}, notes)
     if any(estimate.encoder.centers.get(name) for name in layout.variables):
@@ -88,7 +89,7 @@ def _hidden(estimate: Estimate) -> tuple[set[str], list[str]]:
 
 def _criteria(analysis: Analysis) -> Columns:
     estimate = analysis.estimate
-    has_blanks = estimate.family.is_quasi or estimate.covariance.gives != "tests"
+    has_blanks = estimate.family.is_quasi or estimate.is_shrunken
     return {
         name: [value]
         for name, value in analysis.criteria.items()
@@ -99,7 +100,7 @@ def _criteria(analysis: Analysis) -> Columns:
 
 def _fit_lines(analysis: Analysis) -> Iterator[str]:
     estimate, selective = analysis.estimate, analysis.selective and analysis.selective()
-    if estimate.covariance.gives != "tests" or not estimate.df_resid:
+    if estimate.is_shrunken or not estimate.df_resid:
         return
     if estimate.family.is_normal:
         weighted = ", for a row of weight 1" * bool(estimate.encoder.weight)

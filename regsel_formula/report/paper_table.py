@@ -98,8 +98,10 @@ class _Coefficient(NamedTuple):
     is_unbounded: bool
 
 
-def paper_table(compared: SideBySide, options: TableOptions, spread: bool = False) -> PaperTable:
-    """One model can be `spread` over a column for each of its numbers."""
+def paper_table(
+    compared: SideBySide, options: TableOptions, spread: bool = False, overall: FTest | None = None
+) -> PaperTable:
+    """One model can be `spread` over a column for each of its numbers, and end with its `overall` test."""
     models = compared.models
     found = [_coefficients(model, compared.row_names[name], options) for name, model in models.items()]
     body, known = [], {name: None for own in compared.row_names.values() for name, _ in own}
@@ -116,7 +118,7 @@ def paper_table(compared: SideBySide, options: TableOptions, spread: bool = Fals
         (model,) = models.values()
         first = f"{model.estimate.family.ratio} ratio".capitalize() if options.ratios else "Estimate"
         headings = ["", first, *(_HEADINGS[name] for name in options.show)]
-        foot = [[*row, *[""] * len(options.show)] for row in [*foot, *_overall(model)]]
+        foot = [[*row, *[""] * len(options.show)] for row in [*foot, *_overall(overall)]]
     headings, *rows = ([printable(cell) for cell in row] for row in [headings, *body, *foot])
     return PaperTable(
         headings,
@@ -235,8 +237,8 @@ def _statistic_of(test: FTest) -> str:
     return f"{test.F * test.df:.2f} ({test.df})"
 
 
-def _overall(model: ComparedModel) -> Iterator[list[str]]:
-    if not model.has_chosen and (test := model.overall):
+def _overall(test: FTest | None) -> Iterator[list[str]]:
+    if test:
         yield [f"All terms: {_label_of(test)}", _statistic_of(test)]
         yield ["p of that test", p_text(test.p_value)]
 

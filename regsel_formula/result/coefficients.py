@@ -31,7 +31,10 @@ class WithCoefficients(Savable, Exportable):
     def _table(self, **options: Any) -> PaperTable:
         show = {"tests": ["se", "limits", "p"], "errors": ["se", "limits"], "nothing": []}
         chosen = table_options({"show": show[self._outcome.estimate.covariance.gives]}, options)
-        return paper_table(SideBySide({"": ComparedModel.of(self._outcome)}), chosen, spread=True)
+        overall = None if self._outcome.has_chosen else self._outcome.overall
+        return paper_table(
+            SideBySide({"": ComparedModel.of(self._outcome)}), chosen, spread=True, overall=overall
+        )
 
     @property
     def centers(self) -> dict[str, float]:

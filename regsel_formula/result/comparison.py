@@ -91,6 +91,10 @@ class Comparison(Exportable):
     _compared: SideBySide
     _options: TableOptions
 
+    @classmethod
+    def _of(cls, compared: SideBySide, options: dict[str, Any]) -> "Comparison":
+        return cls(compared, table_options(vars(TableOptions()), options))
+
     def _table(self, **options: Any) -> PaperTable:
         return paper_table(self._compared, table_options(vars(self._options), options))
 

@@ -11,10 +11,10 @@ from regsel_formula.errors import listed
 from regsel_formula.models.prediction import PredictionOptions
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.report.outline import grouped_outline
-from regsel_formula.report.paper_table import PaperTable, paper_table
+from regsel_formula.report.paper_table import PaperTable
 from regsel_formula.report.sections import Section
 from regsel_formula.result.boundary import frame, joined, read_table, transformed_scale
-from regsel_formula.result.comparison import Exportable, table_options
+from regsel_formula.result.comparison import Comparison, Exportable
 from regsel_formula.result.routing import predict_by_group
 from regsel_formula.result.single import Result
 from regsel_formula.result.story import Savable
@@ -41,7 +41,7 @@ class GroupResults(Savable, Exportable, Mapping[Level, Result]):
         return SideBySide(models, list(map(str, self._outcome.skipped)))
 
     def _table(self, **options: Any) -> PaperTable:
-        return paper_table(self._compared, table_options({"show": ["se"]}, options))
+        return Comparison._of(self._compared, options)._table()
 
     def __getitem__(self, level: Level) -> Result:
         if level in self._outcome.skipped:

@@ -1,7 +1,6 @@
 """How high a deviance a model of each rank and size can have, and still join the shortlist."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +18,7 @@ class Allowance:
     def __init__(self, shortlist: Shortlist, nullity: int) -> None:
         """At most `nullity` of a model's columns are aliased."""
         self._shortlist, problem = shortlist, shortlist.problem
-        self._unpenalized = replace(problem.criterion, penalty=lambda c, p, k: 0.0)
+        self._unpenalized = problem.criterion.unpenalized
         is_possible = _possible(problem.scorer.widths, problem.context.intercept, nullity)
         is_possible[problem.max_rank + 1 :] = is_possible[:, problem.max_size + 1 :] = False
         is_possible[:, : problem.min_size] = False

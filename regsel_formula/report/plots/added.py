@@ -22,7 +22,7 @@ _MOST_PANELS, _LABELLED = 9, 2
 
 def added(analysis: Analysis, x: str | None = None) -> Iterator[Panel]:
     estimate, residuals = analysis.estimate, analysis.residuals
-    if residuals is None or estimate.covariance.gives != "tests":
+    if residuals is None or estimate.is_shrunken:
         return
     asked = coefficients_named(estimate, x)
     has_slope = estimate.is_estimable & ~estimate.is_unbounded

@@ -27,7 +27,7 @@ def coefficients_named(estimate: Estimate, name: str | None) -> list[int]:
 def coefficient_strengths(estimate: Estimate) -> tuple[Floats, str]:
     """How much each coefficient matters, and by what measure. One that runs away comes first."""
     statistic = estimate.covariance.statistic
-    if estimate.covariance.gives != "tests":
+    if estimate.is_shrunken:
         sizes = estimate.solution.coef * estimate.solution.scale
         return np.nan_to_num(np.abs(sizes)), "standardized coefficients"
     sizes = np.where(estimate.is_unbounded, np.inf, estimate.coef_table[statistic])
@@ -49,7 +49,7 @@ def term_strengths(estimate: Estimate) -> tuple[Floats, str]:
     Aliased columns are set aside, since to let them stand in for others would take a factorization for each term.
     """
     by_term = estimate.layout.coef_columns
-    if estimate.covariance.gives != "tests":
+    if estimate.is_shrunken:
         strengths, measure = coefficient_strengths(estimate)
         return np.array([strengths[columns].max(initial=0) for columns in by_term]), measure
     whole, kept = estimate.reported, estimate.solution.kept

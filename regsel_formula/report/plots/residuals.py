@@ -26,7 +26,7 @@ _LEAST_FOR_A_TREND, _LABELLED = 20, 3
 
 def residuals(analysis: Analysis) -> Iterator[Panel]:
     estimate, family = analysis.estimate, analysis.estimate.family
-    has_leverages = estimate.covariance.gives == "tests"
+    has_leverages = not estimate.is_shrunken
     if analysis.residuals is None or estimate.is_exact or (has_leverages and estimate.df_resid < 2):
         return
     rows, fitted = analysis.residuals.table, f"fitted {mean_label(estimate)}"

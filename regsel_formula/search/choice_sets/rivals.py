@@ -56,8 +56,7 @@ def _rivals(
     # PRESS and CV are never below the SSE, so by the SSE no rival is missed.
     criterion = replace(problem.criterion, error_kind="deviance")
     # That price raises no model's loss by more than it does the full model's.
-    unpenalized = replace(criterion, penalty=lambda c, p, k: 0.0)
-    before, after = unpenalized.loss(
+    before, after = criterion.unpenalized.loss(
         context, context.full_deviance + np.array([0, price]), context.full_rank, 0
     )
     relaxed = replace(problem, scorer=LeastSquaresScorer(sliding, context), criterion=criterion)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints
+from regsel_formula.linalg.arrays import RANK_TOLERANCE, Bools, Floats, Ints, lengths, upper_factor
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search.allowance import Allowance
@@ -46,7 +46,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
     )
     allowance = Allowance(shortlist, int(np.maximum(widths - terms.least_rank, 0).sum()))
     order = _by_importance(problem, terms)
-    slack = _SLACK * np.sqrt(terms.unit) * np.linalg.norm(terms.matrix, axis=0).max(initial=1)
+    slack = _SLACK * np.sqrt(terms.unit) * lengths(terms.matrix).max(initial=1)
 
     is_kept = problem.members(problem.keep)
 
@@ -57,7 +57,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
         is_sized = (size <= problem.max_size) & (size + len(to_come) >= problem.min_size)
         return np.asarray(is_sized & (allowance.level(np.maximum(length - slack, 0) ** 2) <= limits))
 
-    def offer(members: Bools, lengths: Floats | None = None) -> None:
+    def offer(members: Bools, length: Floats | None = None) -> None:
         """Where some columns are aliased, only a fit gives a model's rank and SSE."""
         size, rank = members.sum(axis=1), members @ widths + intercept
         is_allowed = (
@@ -66,11 +66,11 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
         if not is_allowed.any():
             return
         budget.spend(_BATCH_WORK)
-        if lengths is None or problem.context.full_rank < widths.sum() + intercept:
+        if length is None or problem.context.full_rank < widths.sum() + intercept:
             budget.spend(_BATCH_WORK + _FIT_WORK * len(candidates.matrix) * float(rank[is_allowed].sum()))
             models = problem.scorer.fit(members[is_allowed])
         else:
-            models = Subsets(members, lengths**2, rank, lengths**2)[is_allowed]
+            models = Subsets(members, length**2, rank, length**2)[is_allowed]
         shortlist.offer(models[models.rank <= problem.max_rank])
         allowance.follow()
 
@@ -79,7 +79,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
     offer(nested if np.isinf(shortlist.cutoff).any() else nested[:1])
     columns = np.concatenate([*(terms.columns[terms.start[t] : terms.start[t + 1]] for t in order), [-1]])
     square = np.vstack([candidates.matrix[intercept:, columns], np.zeros((len(columns), len(columns)))])
-    waiting = [(0, _Branches(nested[:1], _triangles(square[None])))]
+    waiting = [(0, _Branches(nested[:1], upper_factor(square[None])))]
     while waiting:
         place, nodes = waiting.pop()
         nodes = nodes.take(is_open(nodes.members, np.abs(nodes.triangles[:, -1, -1]), order[place:]))
@@ -88,9 +88,9 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
         elif len(nodes.members) and place < len(order):
             budget.spend(_BATCH_WORK + _NODE_WORK * len(nodes.members) + _CELL_WORK * nodes.triangles.size)
             grown, without = _split(problem, nodes, int(order[place]), int(terms.widths[order[place]]))
-            lengths = np.linalg.norm(grown.triangles[:, :, -1], axis=1)
-            could_join = is_open(grown.members, lengths, order[:0])
-            offer(grown.members[could_join], lengths[could_join])
+            length = lengths(grown.triangles[:, :, -1].T)
+            could_join = is_open(grown.members, length, order[:0])
+            offer(grown.members[could_join], length[could_join])
             waiting.append(
                 (place + 1, _Branches._make(map(np.concatenate, zip(grown, without, strict=True))))
             )
@@ -102,17 +102,13 @@ def _split(problem: Problem, nodes: _Branches, term: int, width: int) -> tuple[_
     grown = grown.take(np.asarray(nodes.members[:, list(problem.needs[term])].all(axis=1)))
     grown.members[:, term] = True
     others = nodes.take(slice(0 if term in problem.keep else None))
-    return grown, _Branches(others.members, _triangles(others.triangles[:, :, width:]))
-
-
-def _triangles(matrices: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
+    return grown, _Branches(others.members, upper_factor(others.triangles[:, :, width:]))
 
 
 def _by_importance(problem: Problem, terms: TermColumns) -> Ints:
     """Backward elimination, reversed, so that a term follows those it needs. A ridge lets it pass aliased columns."""
     x, y = terms.matrix[:, :-1], terms.matrix[:, -1]
-    x = x / np.maximum(np.linalg.norm(x, axis=0), RANK_TOLERANCE)
+    x = x / np.maximum(lengths(x), RANK_TOLERANCE)
     inverse = np.linalg.inv(x.T @ x + 1e-6 * np.eye(x.shape[1]))
     coef, present, leaving = inverse @ (y @ x), np.ones(problem.n_terms, dtype=bool), []
     is_kept = problem.members(problem.keep)[0]
