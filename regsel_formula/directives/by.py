@@ -29,9 +29,11 @@ from regsel_formula.inference.groups import common_coefficients
 from regsel_formula.language.options import Option, Signature, required
 from regsel_formula.language.variables import Variable, read_row_value
 from regsel_formula.linalg.arrays import Ints
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.fitter import Fit
 from regsel_formula.progress import progress
 from regsel_formula.quoting import backticked
+from regsel_formula.search.lockstep import Job, together
 from regsel_formula.tables.model import Chunk, Labels, Level, Scan, level_text, plain_level
 
 T = TypeVar("T")
@@ -70,7 +72,7 @@ def run_by(
     scan: Scan,
     formula: ResolvedFormula,
     by: Variable,
-    run: Callable[[ModelFrame, int], tuple[Analysis, Fit]],
+    run: Callable[[ModelFrame, int], Job[tuple[Analysis, Fit]]],
 ) -> GroupedAnalysis:
     def labels(chunk: Chunk) -> Labels:
         columns = {name: chunk.columns[name][:] for name in by.columns if name in chunk.columns}
@@ -86,27 +88,34 @@ def run_by(
             f"{by.name} has no value in any row, so there are no groups. Group by another column."
         )
     placed = _GroupScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
-    common = learn_design(ModelFrame.of(placed, formula)).encoder
+    whole = learn_design(ModelFrame.of(placed, formula))
+    common = whole.encoder
     formula = formula.with_coding(common.coding)
     groups, coefs, excluded = {}, [], None
     skipped: dict[Level, RegselError] = {}
-    with progress("groups", len(levels.levels), "groups") as bar:
-        for level, select in zip(
-            map(plain_level, levels.levels), _selectors(scan, levels, labels), strict=True
-        ):
-            try:
-                analysis, fit = run(ModelFrame.of(_GroupScan(scan, select), formula), len(levels.levels))
-                if not analysis.estimate.df_resid:
-                    rows = counted(analysis.estimate.n, "row")
-                    raise ModelError(
-                        f"With {rows}, no residual degrees of freedom are left. Use fewer terms."
-                    )
-                coefs.append(common_coefficients(fit, common))
-                groups[level] = analysis
-            except AllLeftOut as error:
-                excluded = error
-            except (FormulaError, ModelError, TooFewRows) as error:
-                skipped[level] = error
+
+    def analyze(select: Callable[[Chunk], Any]) -> Job[tuple[Analysis, dict[str, tuple[float, float]]]]:
+        analysis, fit = yield from run(ModelFrame.of(_GroupScan(scan, select), formula), len(levels.levels))
+        if not analysis.estimate.df_resid:
+            rows = counted(analysis.estimate.n, "row")
+            raise ModelError(f"With {rows}, no residual degrees of freedom are left. Use fewer terms.")
+        return analysis, common_coefficients(fit, common)
+
+    outcomes = together(map(analyze, _selectors(scan, levels, labels)))
+    with (
+        progress("groups", len(levels.levels), "groups") as bar,
+        threads_for(whole.schema.n, common.layout.width),
+    ):
+        for level, outcome in zip(map(plain_level, levels.levels), outcomes, strict=True):
+            if isinstance(outcome, AllLeftOut):
+                excluded = outcome
+            elif isinstance(outcome, FormulaError | ModelError | TooFewRows):
+                skipped[level] = outcome
+            elif isinstance(outcome, RegselError):
+                raise outcome
+            else:
+                groups[level] = outcome[0]
+                coefs.append(outcome[1])
             bar.advance()
     if not groups:
         cause = next(iter(skipped.values()), excluded or RegselError())

@@ -38,6 +38,7 @@ from regsel_formula.language.syntax import spell
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.fitter import Fit
 from regsel_formula.models.shrinkage.estimate import REFUSALS, refusal
+from regsel_formula.search.lockstep import Job, alone
 from regsel_formula.tables.model import Table
 
 DIRECTIVES: dict[str, Signature] = {
@@ -102,7 +103,7 @@ def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
             grouped = by.run_by(plan.text, scan, formula, grouping[0]["column"], partial(_analyze, plan))
             warnings = [*absent_level_warnings(scan, formula), *grouped.comparison.warnings]
             return replace(grouped, comparison=replace(grouped.comparison, warnings=warnings))
-        analysis = _analyze(plan, ModelFrame.of(scan, formula))[0]
+        analysis = alone(_analyze(plan, ModelFrame.of(scan, formula)))[0]
         return replace(analysis, warnings=[*absent_level_warnings(scan, formula), *analysis.warnings])
     except AllLeftOut as error:
         raise AllLeftOut(" ".join([str(error), *absent_level_warnings(scan, formula)])) from None
@@ -110,7 +111,7 @@ def run(plan: Plan, table: Table) -> Analysis | GroupedAnalysis:
         raise DataError(f"This analysis needs more memory than there is. {FEWER_COLUMNS}") from None
 
 
-def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> tuple[Analysis, Fit]:
+def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> Job[tuple[Analysis, Fit]]:
     design = learn_design(frame, is_part=n_groups > 0)
     check_memory(design)
     family = family_of(plan, design.encoder.coding)
@@ -127,7 +128,7 @@ def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> tuple[Analysis
             if procedure.describe:
                 tables += _described(study, procedure, directive)
             else:
-                study, selection = study.choose(directive)
+                study, selection = yield from study.choose(directive)
                 tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
         return conclude(study, tables, max(n_groups, 1)), study.fit
 

@@ -25,6 +25,7 @@ from regsel_formula.search import exact, one_se, stepwise
 from regsel_formula.search.choice_sets.lines import FindHoles
 from regsel_formula.search.choice_sets.probes import probed_holes
 from regsel_formula.search.choice_sets.rivals import rival_holes
+from regsel_formula.search.lockstep import Job, walk
 from regsel_formula.search.problem import Problem
 
 STEPPING = ("forward", "backward", "stepwise")
@@ -96,7 +97,7 @@ class _Outcome(NamedTuple):
     note: str | None = None
 
 
-def _choose(study: Study, select: Directive) -> Selection:
+def _choose(study: Study, select: Directive) -> Job[Selection]:
     fitter, terms = study.fitter, study.fit.terms
     n, full_rank = study.design.schema.n_distinct, posing.full_rank(study)
     criterion = (
@@ -109,7 +110,10 @@ def _choose(study: Study, select: Directive) -> Selection:
     _check_method(select, method)
     posing.require_residual_df(study, criterion, method == "backward" or _starts_full(select))
     problem = posing.pose(study, select, criterion)
-    found = (_step if method in STEPPING else _rank)(study, select, problem, method)
+    if method in STEPPING:
+        found = yield from _step(study, select, problem, method)
+    else:
+        found = _rank(study, select, problem, method)
     chosen = positions(found.best.members)
 
     def tables() -> list[ResultTable]:
@@ -160,7 +164,7 @@ def _proposed_by_lasso(problem: Problem) -> exact.Ranking:
     return exact.Ranking(models[problem.best_first(models)], 0, proven=True)
 
 
-def _step(study: Study, select: Directive, problem: Problem, method: str) -> _Outcome:
+def _step(study: Study, select: Directive, problem: Problem, method: str) -> Job[_Outcome]:
     enter, remove, note = select["enter"], select["remove"], None
     if method == "stepwise" and enter > remove:
         enter = remove = enter if "enter" in select else remove
@@ -171,7 +175,7 @@ def _step(study: Study, select: Directive, problem: Problem, method: str) -> _Ou
     ):
         raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
     stepping = stepwise.Stepping(method, problem.closure(start), enter, remove, select["joint"])
-    path = Subsets.join(stepping.run(problem))
+    path = yield from walk(problem, stepping)
     if "size" in select and (reached := int(path.members[-1].sum())) != select["size"]:
         raise ModelError(
             f"The {method} search ends at {counted(reached, 'term')}, as no other move is allowed or adds anything. "

@@ -1,6 +1,7 @@
 """stability: how much the choice owes to luck, by choosing again on samples of the rows."""
 
 from dataclasses import replace
+from functools import partial
 
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.coefficient_draws import CoefficientDraws
@@ -10,6 +11,7 @@ from regsel_formula.errors import RegselError
 from regsel_formula.language.options import SEED, Directive, Option, one_of, whole
 from regsel_formula.progress import progress
 from regsel_formula.resampling.draws import bootstrap, half
+from regsel_formula.search.lockstep import together
 
 _SAMPLES = {"bootstrap": (bootstrap, "bootstrap sample"), "half": (half, "half sample")}
 
@@ -18,11 +20,12 @@ def _describe(study: Study, stability: Directive) -> list[ResultTable]:
     design, reps = study.design, stability["reps"]
     (draw, noun), draws = _SAMPLES[stability["sample"]], CoefficientDraws(study)
     resamples = SelectionFrequencies(design, noun)
+    samplers = (draw(design, stability["seed"], repeat) for repeat in range(reps))
     with progress("resampling", reps, "samples") as bar:
-        for repeat in range(reps):
-            sampler = draw(design, stability["seed"], repeat)
+        for repeated in together(study.repeat_on(partial(study.fitter.resampled, own)) for own in samplers):
             try:
-                repeated = study.repeat_on(study.fitter.resampled(sampler))
+                if isinstance(repeated, RegselError):
+                    raise repeated
                 draws.add(repeated.fit)
                 resamples.add(repeated)
             except RegselError as error:

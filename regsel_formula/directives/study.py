@@ -9,6 +9,7 @@ from regsel_formula.language.options import Directive, Signature
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit, Fitter
 from regsel_formula.search.choice_sets.lines import FindHoles
+from regsel_formula.search.lockstep import Job
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,13 +32,14 @@ class Procedure(Signature):
     """A directive that runs on the model before it. It either chooses another model or describes this one.
 
     Attributes:
+        choose: May be a Job, so that its searches are stacked with those of other samples or groups.
         needs_selection: Whether it is pointless without a directive on its left that chooses.
         needs_plain_fit: Whether it cannot follow a directive that shrinks or averages.
         is_essential: Whether the analysis fails if it does. Otherwise a warning takes its table's place.
         check_family: Refuses what does not apply to the family.
     """
 
-    choose: Callable[["Study", Directive], Selection] | None = None
+    choose: Callable[["Study", Directive], Selection | Job[Selection]] | None = None
     describe: Callable[["Study", Directive], Iterable[ResultTable]] | None = None
     needs_selection: bool = False
     needs_plain_fit: bool = False
@@ -76,17 +78,18 @@ class Study:
     def design(self) -> Design:
         return self.fit.fitter.design
 
-    def choose(self, directive: Directive) -> tuple["Study", Selection]:
+    def choose(self, directive: Directive) -> Job[tuple["Study", Selection]]:
         assert isinstance(directive.signature, Procedure) and directive.signature.choose
-        selection = directive.signature.choose(self, directive)
+        chosen = directive.signature.choose(self, directive)
+        selection = chosen if isinstance(chosen, Selection) else (yield from chosen)
         proven = self.proven and selection.proven is not False
         kept = self.kept & selection.kept if self.selections else selection.kept
         selections, find_holes = (*self.selections, directive), (*self.find_holes, selection.find_holes)
         return Study(self.source, selection.fit, selections, proven, kept, find_holes), selection
 
-    def repeat_on(self, fitter: Fitter) -> "Study":
+    def repeat_on(self, make_fitter: Callable[[], Fitter]) -> Job["Study"]:
         """Make the same selections afresh on other rows."""
-        study = Study.start(self.source, fitter)
+        study = Study.start(self.source, make_fitter())
         for directive in self.selections:
-            study = study.choose(directive)[0]
+            study, _ = yield from study.choose(directive)
         return study

@@ -17,6 +17,7 @@ from regsel_formula.progress import progress
 from regsel_formula.resampling import draws
 from regsel_formula.resampling.held_out import held_out_errors
 from regsel_formula.resampling.predictions import HeldOut, Predictor, Round
+from regsel_formula.search.lockstep import alone, together
 
 
 def read_folds(node: Node) -> int | Variable:
@@ -54,7 +55,7 @@ def _describe(study: Study, validate: Directive) -> list[ResultTable]:
 
 def _single_split(study: Study, split: Partition, scheme: str) -> list[ResultTable]:
     ((part, make_fitter),) = study.fitter.training(split)
-    trained, held_out = study.repeat_on(make_fitter()), study.design.frame.sample(split.inside(part))
+    trained, held_out = alone(study.repeat_on(make_fitter)), study.design.frame.sample(split.inside(part))
     scored = HeldOut.of(held_out, Round({0: _predictor(trained)}))
     warnings = list(SelectionFrequencies(study.design, "training part").add(trained).warnings())
     tables = error_tables(scheme, scored, trained.fit.estimate, warnings)
@@ -66,14 +67,11 @@ def _cross_validate(study: Study, partitions: Sequence[Partition], scheme: str) 
     with progress("validating", sum(len(split.held_out) for split in partitions), "folds") as bar:
         for split in partitions:
             predictors = {}
-            for part, make_fitter in study.fitter.training(split):
-                try:
-                    trained = study.repeat_on(make_fitter())
-                except RegselError as error:  # to skip the fold would be to leave out its rows
+            jobs = (study.repeat_on(make_fitter) for _, make_fitter in study.fitter.training(split))
+            for part, trained in zip(split.held_out, together(jobs), strict=True):
+                if isinstance(trained, RegselError):  # to skip the fold would be to leave out its rows
                     fold = split.labels[part] if split.labels else part + 1
-                    raise ModelError(
-                        f"Fold {fold} cannot be validated, as its training rows fail. {error}"
-                    ) from None
+                    raise ModelError(f"Fold {fold} cannot be validated, as its training rows fail. {trained}")
                 folds.add(trained)
                 predictors[part] = _predictor(trained)
                 bar.advance()

@@ -1,6 +1,6 @@
 """The selection criteria. One that depends on a model's deviance and size is just an entry in CRITERIA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Floats, Ints
+
+_OF_ROWS = ("n", "null_deviance", "floor", "full_deviance", "full_rank")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +40,22 @@ class CriterionContext:
     nuisance: int = 1
     uncounted: int = 1
 
+    @classmethod
+    def stacked(cls, contexts: Sequence["CriterionContext"]) -> "CriterionContext":
+        """For searches on different rows: each fact about those is an array, with an entry for each search."""
+        facts: dict[str, Any] = {name: np.array([getattr(c, name) for c in contexts]) for name in _OF_ROWS}
+        return replace(contexts[0], **facts)
+
+    def of(self, searches: Ints) -> "CriterionContext":
+        """Where it is stacked, the entries of these searches."""
+        if not isinstance(self.n, np.ndarray):
+            return self
+        return replace(self, **{name: getattr(self, name)[searches] for name in _OF_ROWS})
+
     @property
-    def full_dispersion(self) -> float:
+    def full_dispersion(self) -> Any:
         df = self.n - self.full_rank
-        return max(self.full_deviance, self.floor) / df if df else np.nan
+        return np.maximum(self.full_deviance, self.floor) / np.where(df, df, np.nan)
 
 
 # A function of the context, p coefficients (the intercept counts) and k terms; p and k may be arrays.
@@ -158,7 +172,7 @@ CRITERIA = {
         Criterion(
             "R2",
             "1 - SSE / SST",
-            slope=lambda c, p, k: 1 / max(c.null_deviance, c.floor),
+            slope=lambda c, p, k: 1 / np.maximum(c.null_deviance, c.floor),
             complement=True,
             penalizes=False,
             defined=_response_varies,
@@ -166,7 +180,9 @@ CRITERIA = {
         Criterion(
             "adjR2",
             "1 - MSE / (SST / (n - 1))",
-            slope=lambda c, p, k: _per_df(c, p, k) * (c.n - c.intercept) / max(c.null_deviance, c.floor),
+            slope=lambda c, p, k: (
+                _per_df(c, p, k) * (c.n - c.intercept) / np.maximum(c.null_deviance, c.floor)
+            ),
             complement=True,
             defined=_response_varies,
         ),

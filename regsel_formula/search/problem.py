@@ -106,10 +106,12 @@ class Problem:
             return subsets
         return replace(subsets, error=self.scorer.prediction_errors(subsets, self.criterion.error_kind))
 
-    def losses(self, subsets: Subsets) -> Floats:
-        """(2, models): each loss, and the least that rounding could make it."""
+    def losses(self, subsets: Subsets, context: CriterionContext | None = None) -> Floats:
+        """(2, models): each loss, and the least that rounding could make it. A stack brings its own `context`."""
         size = subsets.members.sum(axis=1)
-        return self.criterion.loss(self.context, ties.with_rounding(subsets.error), subsets.rank, size)
+        return self.criterion.loss(
+            context or self.context, ties.with_rounding(subsets.error), subsets.rank, size
+        )
 
     def best_first(self, subsets: Subsets, by_rank: bool = False) -> Ints:
         return ties.best_first(self.losses(subsets), subsets.rank, subsets.members, by_rank)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
+from regsel_formula.models.criteria import CriterionContext
 from regsel_formula.models.scorer import Move, Subsets
 from regsel_formula.search.problem import Problem
 
@@ -36,6 +37,8 @@ class Moves(NamedTuple):
 class SearchStack(ABC):
     """The current models of some searches among the same terms, and the scores of their moves."""
 
+    context: CriterionContext
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -64,7 +67,7 @@ class SingleSearch(SearchStack):
     """A stack of one: the search on the problem's own data, which any scorer can serve."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self._problem, self.context = problem, problem.context
 
     def __len__(self) -> int:
         return 1

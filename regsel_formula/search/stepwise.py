@@ -19,7 +19,7 @@ ENTER, REMOVE = 0.10, 0.15
 Path = list[Subsets]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Stepping:
     """The rules of a stepping search. `start` holds all that it needs, and the terms kept."""
 
@@ -57,7 +57,7 @@ class Stepping:
         else:
             method, looser = "forward", replace(problem, criterion=CRITERIA["BIC"])
         way = replace(self, method=method)._walk(looser, stack, path[-1].members)
-        best = np.argmin([problem.losses(models)[0] for models in way], axis=0)
+        best = np.argmin([problem.losses(models, stack.context)[0] for models in way], axis=0)
         if not best.any():
             return path
         joined, searches = Subsets.join(way), np.arange(len(stack))
@@ -112,7 +112,7 @@ class _Search:
         self.problem, self.rules, self.stack = problem, rules, stack
         self.by_test = problem.criterion.error_kind == "test"
         self.path = [stack.begin(start)]
-        self.size, self.losses = start.sum(axis=1), problem.losses(self.here)
+        self.size, self.losses = start.sum(axis=1), problem.losses(self.here, stack.context)
         self.is_going, self.has_moved = np.ones(len(start), dtype=bool), np.zeros_like(start)
 
     @property
@@ -145,7 +145,7 @@ class _Search:
 
     def _choose(self) -> _Options:
         problem, members, method = self.problem, self.here.members, self.rules.method
-        options, may_add = _NO_OPTIONS, self.is_going & (self.here.deviance > problem.context.floor)
+        options, may_add = _NO_OPTIONS, self.is_going & (self.here.deviance > self.stack.context.floor)
         if method != "forward":
             options = self._removals(
                 problem.removable(members) & (self.is_going & (self.size > problem.min_size))[:, None]
@@ -199,7 +199,11 @@ class _Search:
         """Score the moves together, and give those that may tie for their search's best."""
         if not len(moves.search):
             return _NO_OPTIONS
-        criterion, context, sign = self.problem.criterion, self.problem.context, 1 if adding else -1
+        criterion, context, sign = (
+            self.problem.criterion,
+            self.stack.context.of(moves.search),
+            1 if adding else -1,
+        )
         rank = self.here.rank[moves.search] + sign * moves.df
         size = self.size[moves.search] + sign * moves.size
 

@@ -82,9 +82,10 @@ def test_a_search_by_f_makes_clustered_tests(seed):
 def test_draws_take_whole_clusters(directive, monkeypatch):
     seen, repeat_on = [], study.Study.repeat_on
 
-    def spied(self, fitter):
+    def spied(self, make_fitter):
+        fitter = make_fitter()
         seen.append((fitter.design.frame.only_batch.index, fitter.fit(fitter.all_terms).estimate))
-        return repeat_on(self, fitter)
+        return repeat_on(self, make_fitter)
 
     monkeypatch.setattr(study.Study, "repeat_on", spied)
     result = rs.fit(f"y ~ . - w - event | robust(cluster=id) | select(CV, folds=3) | {directive}", DATA)

@@ -39,7 +39,7 @@ class LeastSquaresScorer(Scorer):
     ) -> None:
         """`rows` gives a pass over the rows, on request over a copy of them. Clustered tests need `test_by_fit`."""
         self._test_by_fit = test_by_fit
-        self.candidates, self.context, self._robust, self._rows = candidates, context, robust, rows
+        self.candidates, self.context, self.robust, self._rows = candidates, context, robust, rows
         self.widths = [len(columns) for columns in candidates.term_columns]
 
     def fit(self, members: Bools) -> Subsets:
@@ -51,11 +51,11 @@ class LeastSquaresScorer(Scorer):
     def detached(self) -> Scorer:
         rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
         return LeastSquaresScorer(
-            replace(self.candidates, sum_over_rows=rows), self.context, self._robust, None, self._test_by_fit
+            replace(self.candidates, sum_over_rows=rows), self.context, self.robust, None, self._test_by_fit
         )
 
     def neighborhood(self, terms: Collection[int]) -> Neighborhood:
-        return LeastSquaresNeighborhood(self.candidates, self.context, self._robust, terms, self._test_by_fit)
+        return LeastSquaresNeighborhood(self.candidates, self.context, self.robust, terms, self._test_by_fit)
 
     def test(self, smaller: Subset, larger: Subset) -> dict[str, Any]:
         df, context = larger.rank - smaller.rank, self.context
@@ -64,8 +64,8 @@ class LeastSquaresScorer(Scorer):
         test = FTest.of(ss, df, larger.deviance / max(df_resid, 1), df_resid, context.floor)
         if self._test_by_fit and np.isfinite(test.F):
             test = self._test_by_fit(larger.terms, larger.terms - smaller.terms, False)
-        elif self._robust and np.isfinite(test.F):
-            around = LeastSquaresNeighborhood(self.candidates, context, self._robust, larger.terms)
+        elif self.robust and np.isfinite(test.F):
+            around = LeastSquaresNeighborhood(self.candidates, context, self.robust, larger.terms)
             move = tuple(sorted(larger.terms - smaller.terms))
             test = test.with_statistic(float(around.wald([move], False, np.array([larger.deviance]))[0]) / df)
         return {"df": df, "F": test.F, "p_value": test.p_value}

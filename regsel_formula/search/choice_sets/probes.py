@@ -71,7 +71,7 @@ class _Probes(SearchStack):
         can_arrive: Callable[[Bools], Bools | bool],
     ) -> None:
         self._surroundings, self._line, self._can_arrive = surroundings, line, can_arrive
-        self._powers = np.vander(position, 3, increasing=True)
+        self._powers, self.context = np.vander(position, 3, increasing=True), surroundings.problem.context
 
     def __len__(self) -> int:
         return len(self._line)
@@ -111,7 +111,7 @@ class _Probes(SearchStack):
         return moves.deviance, self._errors[moves.search, moves.term], np.zeros(len(moves.term))
 
     def log_p_values(self, moves: Moves, adding: bool, deviances: Floats) -> Floats:
-        context, here = self._surroundings.problem.context, self._here
+        context, here = self.context, self._here
         now, rank = np.maximum(here.deviance[moves.search], context.floor), here.rank[moves.search]
         return log_p_of_moves(now, deviances, moves.df, context.n - rank, adding)
 
