@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from math import prod
 
@@ -56,7 +57,14 @@ def needs(
     Besides the hierarchy, that is any of its margins that is a term, as its dummy coding leans on those: then
     deleting a term's columns gives the very model that the smaller formula would.
     """
-    direct = lower_terms(terms, variables) if strong else [frozenset()] * len(terms)
+    return _needs(tuple(terms), frozenset(factors), tuple(variables.values()), strong)
+
+
+@lru_cache(maxsize=8)  # every sample and group asks again
+def _needs(
+    terms: tuple[Term, ...], factors: frozenset[str], variables: tuple[Variable, ...], strong: bool
+) -> tuple[frozenset[int], ...]:
+    direct = lower_terms(terms, {v.name: v for v in variables}) if strong else [frozenset()] * len(terms)
     numbers = {term: number for number, term in enumerate(terms)} if factors else {}
     for term, number in numbers.items():
         direct[number] |= {

@@ -138,27 +138,26 @@ def summarize_batch(formula: ResolvedFormula, state: State, batch: Batch) -> Sch
     for call, node in formula.learning_calls.items():
         inner = node.parts[0]
         if all(spell(nested) in state for nested in learning_calls(inner)):
-            arguments[call] = _summarize(Variable(spell(inner), inner), evaluator.numbers(inner), batch)
+            arguments[call] = _summarize(batch, (Variable(spell(inner), inner), evaluator.numbers(inner)))[0]
     if not formula.learning_calls.keys() <= state.keys():  # the variables must wait for the next pass
         return Schema(state, batch.counts, arguments=arguments)
     classes, is_binary = formula.coding.categories(formula.response, evaluator.value(formula.response)), False
-    summaries, factors = {}, {}
     with np.errstate(all="ignore"):
-        for name, variable in formula.summarized.items():
-            column = _summarized_value(formula, variable, evaluator)
-            summaries[name] = summary = _summarize(variable, column, batch)
-            dates = batch.columns.get(variable.column or "")
-            if isinstance(summary, NumericSummary) and isinstance(dates, Dates):
-                summaries[name] = replace(summary, is_date=True, has_zone=not np.isnat(dates.offset).all())
-            if variable.least and isinstance(summary, FactorSummary):
-                is_merged = merging_key(name) in state
-                arguments[merging_key(name)] = (
-                    _summarize(variable, evaluator.unmerged(variable), batch) if is_merged else summary
-                )
-            # No bootstrap sample is asked for means or predictions, which are what the tables are for.
-            is_factor = is_discrete(summary) and (variable.column or isinstance(column, Labels))
-            if is_factor and batch.copies is None and formula.crossed:
-                factors[name] = coded(column, summary)
+        columns = [(v, _summarized_value(formula, v, evaluator)) for v in formula.summarized.values()]
+    summaries, factors = dict(zip(formula.summarized, _summarize(batch, *columns), strict=True)), {}
+    # No bootstrap sample is asked for means or predictions, which are what the cross tables are for.
+    is_crossed = batch.copies is None and formula.crossed
+    for (name, summary), (variable, column) in zip(summaries.items(), columns, strict=True):
+        dates = batch.columns.get(variable.column or "")
+        if isinstance(dates, Dates) and isinstance(summary, NumericSummary):
+            summaries[name] = replace(summary, is_date=True, has_zone=not np.isnat(dates.offset).all())
+        if variable.least and isinstance(summary, FactorSummary):
+            is_merged = merging_key(name) in state
+            arguments[merging_key(name)] = (
+                _summarize(batch, (variable, evaluator.unmerged(variable)))[0] if is_merged else summary
+            )
+        if is_crossed and is_discrete(summary) and (variable.column or isinstance(column, Labels)):
+            factors[name] = coded(column, summary)
     tables = cross_tabulate(formula.crossed, factors) if len(factors) > 1 else {}
     if not formula.coding.classes and not (classes and formula.coding.classes is None):
         batch.check_finite(formula.response, y := evaluator.numbers(formula.response.node))
@@ -206,17 +205,21 @@ def _summarized_value(formula: ResolvedFormula, variable: Variable, evaluator: E
     return dates[np.unique(alike, return_index=True)[1]].labels()[alike]
 
 
-def _summarize(variable: Variable, column: Column, batch: Batch) -> Summary:
-    if isinstance(column, Labels):
-        if column.codes.min() < 0:
-            batch.check_finite(variable, np.where(column.codes < 0, np.nan, 0))
-        levels = FactorSummary.of(column)
-        check_level_count(variable.name, len(levels.counts))
-        return levels
-    low, high = float(np.minimum.reduce(column)), float(np.maximum.reduce(column))
-    if not (isfinite(low) and isfinite(high)):
-        batch.check_finite(variable, column)
-    return NumericSummary.of(column, low, high)
+def _summarize(batch: Batch, *columns: tuple[Variable, Column]) -> list[Summary]:
+    numeric = NumericSummary.of_each([column for _, column in columns if not isinstance(column, Labels)])
+    summaries: list[Summary] = []
+    with np.errstate(all="ignore"):
+        for variable, column in columns:
+            if isinstance(column, Labels):
+                if column.codes.min() < 0:
+                    batch.check_finite(variable, np.where(column.codes < 0, np.nan, 0))
+                summaries.append(levels := FactorSummary.of(column))
+                check_level_count(variable.name, len(levels.counts))
+            else:
+                summaries.append(numbers := next(numeric))
+                if not (isfinite(numbers.low) and isfinite(numbers.high)):
+                    batch.check_finite(variable, column)
+    return summaries
 
 
 def no_rows(counts: RowCounts, response: Variable) -> DataError:

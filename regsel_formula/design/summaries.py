@@ -1,7 +1,7 @@
 """What the rows say about one variable. Summaries of separate rows merge into that of them all."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
@@ -16,6 +16,7 @@ from regsel_formula.tables.model import Dates, Labels, Level, level_text, time_t
 _ENOUGH_VALUES = MOST_POWER + 1
 # A number with no more values than this is shown at each of them.
 _FEW_VALUES = 8
+_CELLS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +43,23 @@ class NumericSummary:
     saved_far: Sequence[float] | None = None
 
     @classmethod
-    def of(cls, column: Floats, low: float, high: float) -> "NumericSummary":
-        mean = float(np.add.reduce(column)) / len(column)
-        centered = column - mean
-        squares = float(np.einsum("i,i", centered, centered))
-        return cls(len(column), mean, squares, low, high, _distinct_values(column, low, high))
+    def of_each(cls, columns: Sequence[Floats]) -> Iterator["NumericSummary"]:
+        """Of columns of one length. Short ones are taken together, as a call costs more than they do."""
+        n = len(columns[0]) if columns else 1
+        step = max(_CELLS_AT_ONCE // n, 1)
+        for first in range(0, len(columns), step):
+            rows = np.array(columns[first : first + step]) if step > 1 else columns[first][None]
+            means = np.add.reduce(rows, axis=1) / n
+            centered, head = rows - means[:, None], np.sort(rows[:, :64])
+            facts = means, np.einsum("ij,ij->i", centered, centered), rows.min(axis=1), rows.max(axis=1)
+            has_many = (head[:, 1:] != head[:, :-1]).sum(axis=1) + 1 >= _ENOUGH_VALUES
+            for row, own in enumerate(
+                zip(*(fact.tolist() for fact in facts), has_many.tolist(), strict=True)
+            ):
+                mean, squares, low, high, many = own
+                yield cls(
+                    n, mean, squares, low, high, None if many else _distinct_values(rows[row], low, high)
+                )
 
     def merge(self, other: "NumericSummary") -> "NumericSummary":
         n, gap = self.n + other.n, other.mean - self.mean

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from regsel_formula.design.batch import RowCounts
+from regsel_formula.directives.on_demand import Deferring, OnDemand
 from regsel_formula.errors import listed
 from regsel_formula.inference.hypotheses import overall_test
 from regsel_formula.language.variables import Variable
@@ -23,7 +24,7 @@ Columns = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class ResultTable:
+class ResultTable(Deferring):
     """One table that a directive made, with its title and remarks.
 
     Attributes:
@@ -40,7 +41,7 @@ class ResultTable:
 
     kind: str
     title: str
-    columns: Columns
+    columns: OnDemand[Columns] = OnDemand()
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -55,7 +56,7 @@ class ResultTable:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Analysis(Deferring):
     """A finished analysis: the final model, and all that the directives found.
 
     Attributes:
@@ -68,23 +69,28 @@ class Analysis:
     """
 
     source: str
-    formula: str
     candidates: Sequence[str]
     counts: RowCounts
     conditions: Sequence[Variable]
     estimate: Estimate
-    criteria: Mapping[str, float]
     tables: Sequence[ResultTable]
-    design_notes: Sequence[str]
-    notes: Sequence[str]
     warnings: Sequence[str]
-    residuals: Residuals | None = None
+    formula: OnDemand[str] = OnDemand()
+    criteria: OnDemand[Mapping[str, float]] = OnDemand()
+    design_notes: OnDemand[Sequence[str]] = OnDemand()
+    notes: OnDemand[Sequence[str]] = OnDemand()
+    residuals: OnDemand[Residuals | None] = OnDemand()
+    signature: OnDemand[Sequence[float] | None] = OnDemand()
     full: PointEstimate | None = None
     saved_percentiles: Mapping[str, Sequence[float]] = field(default_factory=dict)
     saved_overall: FTest | None = None
     likelihood: Likelihood | None = None
-    signature: Sequence[float] | None = None
     selective: Callable[[], ResultTable] | None = None
+
+    def settle(self) -> Self:
+        for table in self.tables:
+            table.settle()
+        return super().settle()
 
     @property
     def percentiles(self) -> Percentiles:

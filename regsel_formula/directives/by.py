@@ -1,9 +1,7 @@
 """by: the whole formula once for each level, and a table that compares the groups."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +9,11 @@ from regsel_formula.design.design import learn_design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.evaluate import Evaluator, recode
 from regsel_formula.design.formula import ResolvedFormula
+from regsel_formula.design.grouping import FilteredScan, group_scans
 from regsel_formula.design.model_frame import ModelFrame
-from regsel_formula.design.partition import split_by
 from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.directives.analysis import Analysis, Columns, GroupedAnalysis, ResultTable
+from regsel_formula.directives.conclusion import criteria_of
 from regsel_formula.errors import (
     AllLeftOut,
     DataError,
@@ -28,7 +27,6 @@ from regsel_formula.errors import (
 from regsel_formula.inference.groups import common_coefficients
 from regsel_formula.language.options import Option, Signature, required
 from regsel_formula.language.variables import Variable, read_row_value
-from regsel_formula.linalg.arrays import Ints
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.fitter import Fit
 from regsel_formula.progress import progress
@@ -36,35 +34,13 @@ from regsel_formula.quoting import backticked
 from regsel_formula.search.lockstep import Job, together
 from regsel_formula.tables.model import Chunk, Labels, Level, Scan, level_text, plain_level
 
-T = TypeVar("T")
 
+class _Group(NamedTuple):
+    """A group's analysis, and its row of the comparison."""
 
-@dataclass
-class _GroupScan(Scan):
-    """The rows of one group: those of `scan` that `select` gives, by position."""
-
-    scan: Scan
-    select: Callable[[Chunk], Any]
-
-    def __post_init__(self) -> None:
-        self.in_memory = self.scan.in_memory
-
-    def chunks(self) -> Iterator[Chunk]:
-        return (_take(chunk, self.select) for chunk in self.scan.chunks())
-
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
-        select = self.select
-        return self.scan.reduce(lambda chunk: summarize(_take(chunk, select)), merge, label)
-
-    def where_is(self, label: Any) -> str:
-        return self.scan.where_is(label)
-
-
-def _take(chunk: Chunk, select: Callable[[Chunk], Any]) -> Chunk:
-    rows = select(chunk)
-    return Chunk(
-        chunk.number, chunk.index[rows], {name: column[rows] for name, column in chunk.columns.items()}
-    )
+    analysis: Analysis
+    criteria: Mapping[str, float]
+    coefficients: Mapping[str, tuple[float, float]]
 
 
 def run_by(
@@ -87,21 +63,25 @@ def run_by(
         raise DataError(
             f"{by.name} has no value in any row, so there are no groups. Group by another column."
         )
-    placed = _GroupScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
+    placed = FilteredScan(scan, lambda chunk: np.flatnonzero(labels(chunk).codes >= 0)) if unplaced else scan
     whole = learn_design(ModelFrame.of(placed, formula))
     common = whole.encoder
     formula = formula.with_coding(common.coding)
-    groups, coefs, excluded = {}, [], None
+    positions = {level_text(level): position for position, level in enumerate(levels.levels)}
+    groups, excluded = {}, None
     skipped: dict[Level, RegselError] = {}
 
-    def analyze(select: Callable[[Chunk], Any]) -> Job[tuple[Analysis, dict[str, tuple[float, float]]]]:
-        analysis, fit = yield from run(ModelFrame.of(_GroupScan(scan, select), formula), len(levels.levels))
+    def analyze(rows: Scan) -> Job[_Group]:
+        analysis, fit = yield from run(ModelFrame.of(rows, formula), len(positions))
         if not analysis.estimate.df_resid:
-            rows = counted(analysis.estimate.n, "row")
-            raise ModelError(f"With {rows}, no residual degrees of freedom are left. Use fewer terms.")
-        return analysis, common_coefficients(fit, common)
+            few = counted(analysis.estimate.n, "row")
+            raise ModelError(f"With {few}, no residual degrees of freedom are left. Use fewer terms.")
+        return _Group(
+            analysis, criteria_of(fit, fit.estimate.family.compared), common_coefficients(fit, common)
+        )
 
-    outcomes = together(map(analyze, _selectors(scan, levels, labels)))
+    scans = group_scans(scan, lambda chunk: recode(labels(chunk), positions), len(positions))
+    outcomes = together(map(analyze, scans))
     with (
         progress("groups", len(levels.levels), "groups") as bar,
         threads_for(whole.schema.n, common.layout.width),
@@ -114,15 +94,14 @@ def run_by(
             elif isinstance(outcome, RegselError):
                 raise outcome
             else:
-                groups[level] = outcome[0]
-                coefs.append(outcome[1])
+                groups[level] = outcome
             bar.advance()
     if not groups:
         cause = next(iter(skipped.values()), excluded or RegselError())
         raise type(cause)(f"No group of {by.name} could be fitted. In the first: {cause}")
     reasons = {level: error.cause for level, error in skipped.items()}
     columns = _summary_columns(by.name, groups)
-    half_widths = {}
+    half_widths, coefs = {}, [group.coefficients for group in groups.values()]
     for name in dict.fromkeys(name for coef in coefs for name in coef):
         heading, pairs = (
             backticked(name) if name in columns else name,
@@ -130,29 +109,15 @@ def run_by(
         )
         columns[heading], half_widths[heading] = map(list, zip(*pairs, strict=True))
     comparison = _comparison(by.name, columns, reasons, unplaced, common)
-    return GroupedAnalysis(source, by, groups, reasons, comparison, half_widths)
+    analyses = {level: group.analysis for level, group in groups.items()}
+    return GroupedAnalysis(source, by, analyses, reasons, comparison, half_widths)
 
 
-def _selectors(
-    scan: Scan, levels: FactorSummary, labels: Callable[[Chunk], Labels]
-) -> list[Callable[[Chunk], Any]]:
-    positions = {level_text(level): position for position, level in enumerate(levels.levels)}
-
-    def rows_of(group: int, chunk: Chunk) -> Ints:
-        return np.flatnonzero(recode(labels(chunk), positions) == group)
-
-    if not scan.in_memory:
-        return [partial(rows_of, group) for group in positions.values()]
-    groups = split_by(recode(labels(next(scan.chunks())), positions))
-    return [partial(lambda rows, chunk: rows, rows) for rows in groups.values()]
-
-
-def _summary_columns(by: str, groups: Mapping[Level, Analysis]) -> dict[str, Any]:
-    analyses = list(groups.values())
-    names = ["n", "p", *analyses[0].estimate.family.compared]
+def _summary_columns(by: str, groups: Mapping[Level, _Group]) -> dict[str, Any]:
+    names = list(next(iter(groups.values())).criteria)
     columns: dict[str, Any] = {backticked(by) if by in [*names, "MSPR"] else by: list(groups)}
-    columns |= {name: [analysis.criteria[name] for analysis in analyses] for name in names}
-    if all(validations := [analysis.tables_of("validation") for analysis in analyses]):
+    columns |= {name: [group.criteria[name] for group in groups.values()] for name in names}
+    if all(validations := [group.analysis.tables_of("validation") for group in groups.values()]):
         columns["MSPR"] = [tables[0].facts["mspr"] for tables in validations]
     return columns
 

@@ -35,41 +35,45 @@ _SHRUNKEN = {
 }
 
 
-def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 1) -> Analysis:
-    design, residuals, estimate = study.design, study.fit.residuals, study.fit.estimate
-    return Analysis(
+def conclude(study: Study, tables: Sequence[ResultTable] = (), n_groups: int = 0) -> Analysis:
+    """A small group has its own copy of the rows, so whatever can wait is computed only if it is read."""
+    design, fit, estimate = study.design, study.fit, study.fit.estimate
+    to_gain = list(_rows_to_gain(study))  # from the table itself, so it cannot wait
+    analysis = Analysis(
         source=study.source,
-        formula=_write_formula(estimate.with_zeros, design),
+        formula=lambda: _write_formula(estimate.with_zeros, design),
         candidates=[term.name for term in design.encoder.layout.terms],
         counts=design.schema.counts,
         conditions=design.frame.formula.conditions,
         estimate=estimate,
-        criteria=_criteria(study.fit),
+        criteria=lambda: criteria_of(fit, estimate.family.criteria),
         tables=tables,
-        design_notes=[
+        design_notes=lambda: [
             *_left_out(design),
             *_uncentered(design),
             *_row_counters(design),
             *form_notes.design_notes(design),
         ],
-        notes=[*form_notes.model_notes(estimate), *_notes(study), *_rows_to_gain(study)],
+        notes=lambda: [*form_notes.model_notes(estimate), *_notes(study), *to_gain],
         warnings=[
             *_gap_warnings(design),
             *_level_warnings(design),
             *_aliasing_warnings(estimate),
             *_fit_warnings(study.fit),
         ],
-        residuals=residuals,
+        residuals=lambda: fit.residuals,
         full=study.fitter.full_beside(study.fit),
         likelihood=study.fit.likelihood,
-        signature=residuals.shared_signature,
-        selective=selective_table(study, n_groups)
+        signature=lambda: fit.residuals.shared_signature,
+        selective=selective_table(study, max(n_groups, 1))
         if study.selections and not study.fit.is_shrunken
         else None,
     )
+    return analysis if n_groups and design.frame.only_batch is not None else analysis.settle()
 
 
-def _criteria(fit: Fit) -> dict[str, float]:
+def criteria_of(fit: Fit, names: Sequence[str]) -> dict[str, float]:
+    """These, after n and p."""
     estimate, family, context = fit.estimate, fit.estimate.family, fit.fitter.context
     deviance = fit.likelihood.deviance if fit.likelihood else estimate.deviance
     with np.errstate(all="ignore"):
@@ -80,12 +84,12 @@ def _criteria(fit: Fit) -> dict[str, float]:
             "theta": family.theta if family.theta < LARGEST_THETA else math.inf,
             "dispersion": estimate.covariance.dispersion,
         }
-    for name in (name for name in family.criteria if name not in own):
+    for name in (name for name in names if name not in own):
         error = fit.residuals.press if CRITERIA[name].error_kind == "press" else deviance
         own[name] = float(CRITERIA[name].value(context, error, estimate.rank, len(fit.terms)))
     if fit.is_shrunken:  # its degrees of freedom are not its count of coefficients
         own |= dict.fromkeys(own.keys() - {"SSE", "R2", "deviance", "null_deviance", "theta"}, math.nan)
-    return {"n": estimate.n, "p": estimate.rank} | {name: own[name] for name in family.criteria}
+    return {"n": estimate.n, "p": estimate.rank} | {name: own[name] for name in names}
 
 
 def _write_formula(estimate: Estimate, design: Design) -> str:

@@ -129,8 +129,8 @@ def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> Job[tuple[Anal
                 tables += _described(study, procedure, directive)
             else:
                 study, selection = yield from study.choose(directive)
-                tables = [replace(table, early=True) for table in [*tables, *selection.tables()]]
-        return conclude(study, tables, max(n_groups, 1)), study.fit
+                tables = [table.changed(early=True) for table in [*tables, *selection.tables()]]
+        return conclude(study, tables, n_groups), study.fit
 
 
 def _described(study: Study, procedure: Procedure, directive: Directive) -> list[ResultTable]:

@@ -1,7 +1,6 @@
 """select: its options, the Problem that they pose, and which search gets it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -128,7 +127,7 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
             *cautions.barred(study.fit, problem, chosen),
             *cautions.failures(problem),
         ]
-        return [replace(table, notes=notes, warnings=warnings)]
+        return [table.changed(notes=notes, warnings=warnings)]
 
     # Each repeat of a search by PRESS would read a streamed table again.
     can_repeat = select["rule"] == "min" and (

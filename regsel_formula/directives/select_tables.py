@@ -27,27 +27,32 @@ def step_columns(family: Family) -> tuple[str, ...]:
 def steps_table(
     candidates: Fit, problem: Problem, method: str, path: Subsets, limits: Mapping[str, float]
 ) -> ResultTable:
-    criterion, names, rows = problem.criterion, candidates.names, []
-    for before, after in pairwise(map(path.subset, range(len(path)))):
-        adding = len(after.terms) > len(before.terms)
-        moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
-        test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
-        rows.append({"action": "add" if adding else "drop", "term": moved} | test)
-    table, start = dict(as_columns(rows, step_columns(candidates.fitter.family))), np.nan
+    criterion, start = problem.criterion, np.nan
+    values: dict[str, list[float]] = {}
+
+    def columns() -> Columns:
+        names, rows = candidates.names, []
+        for before, after in pairwise(map(path.subset, range(len(path)))):
+            adding = len(after.terms) > len(before.terms)
+            moved = " + ".join(names[term] for term in sorted(before.terms ^ after.terms))
+            test = problem.scorer.test(before, after) if adding else problem.scorer.test(after, before)
+            rows.append({"action": "add" if adding else "drop", "term": moved} | test)
+        return {**as_columns(rows, step_columns(candidates.fitter.family)), **values}
+
     if criterion.error_kind == "test":
         detail = (
             ", ".join(f"{name} at {value:g}" for name, value in limits.items())
             or f"to {problem.min_size} terms"
         )
     else:
-        values = criterion.value(problem.context, path.error, path.rank, path.members.sum(axis=1))
-        start, *table[criterion.name] = values.tolist()
+        shown = criterion.value(problem.context, path.error, path.rank, path.members.sum(axis=1))
+        start, *values[criterion.name] = shown.tolist()
         detail = f"from {start:.5g}"
     is_exact = bool(path.deviance[-1] <= problem.context.floor) and method != "backward"
-    notes = ["No move qualified."] * (not rows) + [_EXACT_FIT] * is_exact
+    notes = ["No move qualified."] * (len(path) == 1) + [_EXACT_FIT] * is_exact
     facts = {"criterion": criterion.name, "method": method, "start": start}
     return ResultTable(
-        "steps", f"Selection: {method} by {criterion.name}, {detail}", table, notes, facts=facts
+        "steps", f"Selection: {method} by {criterion.name}, {detail}", columns, notes, facts=facts
     )
 
 

@@ -58,7 +58,7 @@ def update_factor(r: Floats | None, block: Floats) -> Floats:
     panel = min(width, 4 if width < 24 else 8 if width < 80 else 16 if width < 400 else 32)
     if not height:
         return r
-    if not _HAS_TABLE:
+    if _is_wrapped(block):
         return np.asarray(lapack.dtpqrt(0, panel, r, block, overwrite_a=True, overwrite_b=True)[0])
     strip = _STRIP if _is_worth_threads(block) else width
     scales, work = np.empty((2, width, panel))
@@ -95,7 +95,7 @@ def times_upper(block: Floats, upper: Floats) -> Floats:
     _check_layout(block, upper)
     if not block.size:
         return block
-    if not _HAS_TABLE:
+    if _is_wrapped(block):
         return np.asarray(blas.dtrmm(1.0, upper, block, side=1, overwrite_b=True))
 
     def multiply(rows: tuple[int, int]) -> None:
@@ -110,6 +110,11 @@ def times_upper(block: Floats, upper: Floats) -> Floats:
 def _check_layout(block: Floats, square: Floats) -> None:
     assert square.shape == (block.shape[1],) * 2
     assert all(matrix.dtype == np.float64 and matrix.flags.f_contiguous for matrix in (block, square))
+
+
+def _is_wrapped(block: Floats) -> bool:
+    """Whether SciPy's wrapper serves. Its call is quicker, which counts for a small block."""
+    return not _HAS_TABLE or block.size < 2**14
 
 
 def _is_worth_threads(block: Floats) -> bool:

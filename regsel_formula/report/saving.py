@@ -194,6 +194,7 @@ def _analysis_from_dict(saved: dict[str, Any]) -> Analysis:
         counts=RowCounts(**{key: int(rows[key]) for key in _ROW_COUNTS}, missing_in=missing_in),
         conditions=[variable_from_text(text) for text in saved["where"]],
         estimate=estimate,
+        residuals=None,
         full=saved["full"] and full_from_dict(saved["full"], estimate.point),
         selective=saved["selective"] and cache(partial(_table_from_dict, saved["selective"])),
         signature=saved["signature"] and list(map(number_from_json, saved["signature"])),

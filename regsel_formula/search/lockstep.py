@@ -1,7 +1,9 @@
 """Running many jobs so that their stepping searches are stacked: a job pauses at each search, and waits for others."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +21,7 @@ T = TypeVar("T")
 _MOST_JOBS, _MOST_CELLS_WAITING = 512, 2**22
 # A stack should stay in the cache.
 _CELLS_IN_STACK = 2**17
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Walk(NamedTuple):
@@ -27,6 +30,10 @@ class Walk(NamedTuple):
     problem: Problem
     stepping: Stepping
     shape: Hashable
+
+    @property
+    def width(self) -> int:
+        return sum(self.problem.scorer.widths)
 
 
 # Work that gives a T. For each Walk it is sent the models on the path, or None if it must search by itself.
@@ -52,14 +59,29 @@ def together(jobs: Iterable[Job[T]]) -> Iterator[T | RegselError]:
     """What each job gives, or its refusal, in order."""
     started: list[_Running[T]] = []
     cells = 0
-    for job in jobs:
-        started.append(running := _Running(job))
-        if running.walk:
-            cells = max(cells, running.walk.problem.context.n * sum(running.walk.problem.scorer.widths))
-        if not cells or cells * len(started) >= _MOST_CELLS_WAITING or len(started) >= _MOST_JOBS:
-            yield from _finish(started)
-            started, cells = [], 0
-    yield from _finish(started)
+    with _collecting_seldom():
+        for job in jobs:
+            started.append(running := _Running(job))
+            if running.walk:
+                cells = max(cells, running.walk.problem.context.n * running.walk.width)
+            if not cells or cells * len(started) >= _MOST_CELLS_WAITING or len(started) >= _MOST_JOBS:
+                yield from _finish(started)
+                started, cells = [], 0
+        yield from _finish(started)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Jobs and their results make no cycles, and to search them for some again and again took a third of the time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class _Running(Generic[T]):
@@ -100,7 +122,7 @@ def _search_for(started: Sequence[_Running[Any]]) -> dict[_Running[Any], Subsets
             alike[running.walk.shape].append((running, running.walk))
     stacks = []
     for waiting in (waiting for waiting in alike.values() if len(waiting) > 2):
-        count = -(-len(waiting) * sum(waiting[0][1].problem.scorer.widths) ** 2 // _CELLS_IN_STACK)
+        count = -(-len(waiting) * waiting[0][1].width ** 2 // _CELLS_IN_STACK)
         stacks += [waiting[first::count] for first in range(count)]
     found = ahead(lambda stack: _paths([own for _, own in stack]), stacks)
     return {stack[place][0]: path for stack, paths in found for place, path in paths.items()}

@@ -45,6 +45,10 @@ class ClusterScan(Scan):
     locate: Callable[[Any], str] = "row {}".format
     seen: dict[int, int] = field(default_factory=dict)
 
+    @property
+    def is_distributed(self) -> bool:
+        return bool(self.scheduler or _own_client())
+
     def chunks(self) -> Iterator[Chunk]:
         if isinstance(self.tasks[0], Part):  # files are read here, without the cluster
             yield from chain.from_iterable(map(self.read, count(), self.tasks))
@@ -185,6 +189,13 @@ def _map_reduce(
         return result
 
 
+def _own_client() -> Any:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
+
+
 @contextmanager
 def _client(scheduler: str | None, task: Any) -> Iterator[Any]:
     """A connection to `scheduler`; else the user's own client, or None for Dask's local threads."""
@@ -196,11 +207,7 @@ def _client(scheduler: str | None, task: Any) -> Iterator[Any]:
             "again, and ask for fitted values and residuals while the client is open."
         )
     if scheduler is None:
-        try:
-            client = distributed.get_client()
-        except ValueError:
-            client = None
-        yield client
+        yield _own_client()
         return
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)

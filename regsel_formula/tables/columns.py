@@ -106,6 +106,8 @@ def concatenated(columns: Sequence[Any]) -> Any:
     if len(labels) < max(len(columns), 1) and not any(column.levels for column in labels):
         numbers = (np.full(len(c.codes), np.nan) if isinstance(c, Labels) else c for c in columns)
         return np.concatenate([np.empty(0), *numbers])
+    if labels and all(type(c) is type(labels[0]) and c.levels is labels[0].levels for c in columns):
+        return replace(labels[0], codes=np.concatenate([column.codes for column in labels]))
     places: dict[Level, int] = {}
     codes = []
     for own in (column if isinstance(column, Labels) else as_labels(column) for column in columns):

@@ -126,7 +126,8 @@ class Chunk:
     index: pd.Index
     columns: Mapping[str, Column | Dates | Deferred]
 
-    def __getitem__(self, rows: slice) -> "Chunk":
+    def __getitem__(self, rows: Any) -> "Chunk":
+        """`rows` is a slice, or positions, which give a copy."""
         return Chunk(self.number, self.index[rows], {name: c[rows] for name, c in self.columns.items()})
 
 
@@ -175,6 +176,11 @@ class Scan(ABC):
 
     #: Whether the rows are all in memory, as one chunk.
     in_memory: bool = False
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether `reduce` works on a cluster, from which `chunks` must fetch the rows."""
+        return False
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...

@@ -1,16 +1,12 @@
 """Tables that are read piece by piece, such as files and streams, in chunks of bounded size."""
 
-import pickle
-import tempfile
-import threading
-import weakref
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import accumulate
-from typing import IO, Any
+from itertools import accumulate, chain
+from typing import Any
 
 import pandas as pd
 
@@ -21,7 +17,7 @@ from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
 from regsel_formula.tables.options import ReadOptions
 from regsel_formula.tables.profile import Profile
-from regsel_formula.tables.source import needing_room
+from regsel_formula.tables.spool import Spool
 
 CHUNK_CELLS = 2_000_000
 # A table with no more cells than this in the columns used is held in memory.
@@ -125,7 +121,7 @@ def open_parts(
     known = plan.detect(profiles, lambda at, row: parts[at].where_is(row))
     if known.as_text != plan.as_text:  # some levels were parsed as numbers before the first word came
         return open_parts(parts, known, profiled)
-    return PartsScan(parts, starts, known, spool.chunks if spool else partial(read_parts, parts, known))
+    return PartsScan(parts, starts, known, spool or partial(read_parts, parts, known))
 
 
 def _profiled(parts: Sequence[Part], plan: ReadPlan) -> list[Profile]:
@@ -137,7 +133,7 @@ def _profiled(parts: Sequence[Part], plan: ReadPlan) -> list[Profile]:
     return profiles
 
 
-def _spooled(parts: Sequence[Part], plan: ReadPlan) -> tuple["Spool", list[Profile]]:
+def _spooled(parts: Sequence[Part], plan: ReadPlan) -> tuple[Callable[[], Iterable[Chunk]], list[Profile]]:
     profiles = [Profile() for _ in parts]
     size = sum(part.size_in_bytes for part in parts)
 
@@ -151,35 +147,18 @@ def _spooled(parts: Sequence[Part], plan: ReadPlan) -> tuple["Spool", list[Profi
                 yield piece
 
     with progress("opening", size or None, "bytes" if size else "rows") as bar:
-        return Spool(_rechunked(pieces(), plan, 0)), profiles
+        return _stored(_rechunked(pieces(), plan, 0)), profiles
 
 
-class Spool:
-    """A store of chunks to pass over again: the first in memory, the rest in a temporary file."""
-
-    def __init__(self, chunks: Iterable[Chunk]) -> None:
-        self._held: list[Chunk] = []
-        self._offsets: list[int] = []
-        self._lock = threading.Lock()
-        for chunk in chunks:
-            if chunk.index.stop * len(chunk.columns) <= MEMORY_CELLS:
-                self._held.append(chunk)
-                continue
-            with needing_room():
-                if not self._offsets:
-                    self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-                    weakref.finalize(self, self._file.close)
-                self._offsets.append(self._file.tell())
-                pickle.dump(chunk, self._file, protocol=5)
-                self._file.flush()
-
-    def chunks(self) -> Iterator[Chunk]:
-        yield from self._held
-        for offset in self._offsets:
-            with self._lock:
-                self._file.seek(offset)
-                chunk = pickle.load(self._file)
-            yield chunk
+def _stored(chunks: Iterable[Chunk]) -> Callable[[], Iterable[Chunk]]:
+    """What passes over these chunks again: the first are in memory, the rest in a temporary file."""
+    spool, held, offsets = Spool(), [], []
+    for chunk in chunks:
+        if chunk.index.stop * len(chunk.columns) <= MEMORY_CELLS:
+            held.append(chunk)
+        else:
+            offsets.append(spool.write(chunk))
+    return lambda: chain(held, map(spool.read, offsets))
 
 
 def chunk_rows(plan: ReadPlan) -> int:
