@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from itertools import pairwise
 
 import dask
@@ -17,6 +18,7 @@ from distributed import Client, LocalCluster
 
 import regsel_formula as rs
 from regsel_formula.tables import cluster as on_dask
+from regsel_formula.tables import parts
 
 ROWS = 300
 # The pieces that files and partitions hold: two are empty, and in one every g is missing.
@@ -129,6 +131,32 @@ def test_groups(streamed):
 
     assert list(found) == list(expected) == [1, 2, 3]
     assert_same(found[2].coef, expected[2].coef)
+
+
+@pytest.mark.parametrize("by", ["g", "x > 10030"])
+def test_groups_with_factors_gaps_and_a_search(streamed, by):
+    formula = f"y ~ x + z + noise + C(w) + b | select(AIC, method=backward) | validate(folds=2) | by({by})"
+    with warnings.catch_warnings(action="ignore", category=rs.RegselWarning):
+        found, expected = rs.fit(formula, streamed), rs.fit(formula, DATA)
+
+    pd.testing.assert_frame_equal(found.comparison, expected.comparison)
+    for level, own in expected.items():
+        assert found[level].residuals.tolist() == pytest.approx(own.residuals.tolist())
+
+
+def test_a_file_is_read_no_more_often_for_more_groups(tmp_path, small_pieces, monkeypatch):
+    passes, chunks = [], parts.PartsScan.chunks
+    monkeypatch.setattr(parts.PartsScan, "chunks", lambda scan: passes.append(1) or chunks(scan))
+    for count in (2, 30):
+        data = DATA.assign(site=[f"s{row * 7 % count}" for row in range(ROWS)])
+        data.to_parquet(tmp_path / "sites.parquet")
+        passes.clear()
+        groups = rs.fit("y ~ noise | by(site)", tmp_path / "sites.parquet")
+        own = data[data.site == "s1"]
+
+        assert len(groups) == count and groups["s1"].residuals.index.tolist() == own.index.tolist()
+        assert groups["s1"].coef.tolist() == pytest.approx(np.polyfit(own.noise, own.y, 1)[::-1])
+        assert len(passes) == 3
 
 
 def test_prediction_keeps_every_row_in_order(streamed):
