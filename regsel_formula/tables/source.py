@@ -145,5 +145,5 @@ def needing_room() -> Iterator[None]:
     except OSError as error:
         raise DataError(
             f"Cannot keep the data in a temporary file: {error.strerror}. "
-            "Set TMPDIR to a folder with room, or save the data as Parquet, which needs none."
+            "Set TMPDIR to a folder with room, or save the data as Parquet, which needs one only for by()."
         ) from error

@@ -45,7 +45,10 @@ def groups_of(seed, count=6):
     data.loc[g == 1, "c"] = data.a + 1e-5 * data.c
     data["f"], data["h"] = random.choice(list("pqr"), len(g)), random.choice(list("uv"), len(g))
     signal = 0.4 * data.a + 0.6 * data.a * data.c + 0.3 * data.d + 0.5 * (data.f == "q")
-    y = np.where(g == 2, data.a, signal + random.normal(size=len(g))) * 10.0 ** random.integers(-6, 7, count)[g]
+    y = (
+        np.where(g == 2, data.a, signal + random.normal(size=len(g)))
+        * 10.0 ** random.integers(-6, 7, count)[g]
+    )
     return data.assign(y=y, g=g, w=random.uniform(0.5, 2, len(g)))
 
 
@@ -84,7 +87,9 @@ def test_backward_steps_are_those_of_refitting(stacked):
             return len(rows) * np.log(sse / len(rows)) + 2 * x.shape[1]
 
         terms, path = list("abcde"), []
-        while terms and aic(best := min(([t for t in terms if t != out] for out in terms), key=aic)) < aic(terms):
+        while terms and aic(best := min(([t for t in terms if t != out] for out in terms), key=aic)) < aic(
+            terms
+        ):
             terms, path = best, [*path, aic(best)]
         assert groups[level].terms == terms
         assert groups[level].steps.AIC.tolist() == pytest.approx(path, abs=1e-8)
@@ -93,7 +98,9 @@ def test_backward_steps_are_those_of_refitting(stacked):
 @pytest.mark.parametrize("search", ["AIC, method=stepwise, start=full", "AIC, method=forward"])
 def test_ties_in_a_balanced_design_go_to_the_earlier_term(search, stacked):
     runs = pd.DataFrame([(a, b, c) for a in (-1, 1) for b in (-1, 1) for c in (-1, 1)], columns=list("abc"))
-    runs["y"] = 0.3 * (runs.a + runs.b + runs.c) + runs.a * runs.b * runs.c * (0.9 if "full" in search else 0.1)
+    runs["y"] = 0.3 * (runs.a + runs.b + runs.c) + runs.a * runs.b * runs.c * (
+        0.9 if "full" in search else 0.1
+    )
     data = pd.concat(runs.assign(y=runs.y * 1.1**g + g, g=g) for g in range(8))
     groups = rs.fit(f"y ~ a + b + c | select({search}) | by(g)", data)
 
