@@ -172,6 +172,16 @@ def test_a_generalized_models_curve_is_that_of_separate_fits_to_each_training_pa
         assert pytest.approx(total / 120, rel=1e-3) == row.CV
 
 
+def test_a_wide_logistic_curve_whose_folds_are_shared_among_threads_is_that_of_separate_fits():
+    data, formula = rows(3, 160, 900, 0.2, "binomial").drop(columns="w"), "y ~ . - k | family(binomial)"
+    for _, row in rs.fit(f"{formula} | lasso(folds=k)", data).tables["lasso_cv"].iloc[[10, 45]].iterrows():
+        total = 0
+        for fold in range(4):
+            fit, new = rs.fit(f"{formula} | lasso({row.penalty})", data[data.k != fold]), data[data.k == fold]
+            total -= 2 * stats.bernoulli.logpmf(new.y, fit.predict(new)).sum()
+        assert pytest.approx(total / 160, rel=1e-3) == row.CV
+
+
 def test_it_is_finite_under_separation_and_a_relaxed_one_avoids_the_refit_that_is_not():
     data = rows(0, 60).assign(y=lambda d: (d.x1 > d.x1.median()) * 1)
     for options in "", "relax=true":

@@ -119,6 +119,13 @@ def expand(
     return TaylorExpansion(models.coef.copy(), deviance, score, columns, hessian, curvature, step, gain)
 
 
+def deviances_and_scores(rows: Rows, models: Models) -> tuple[Floats, Floats]:
+    """A pass that makes no Hessian."""
+    no_columns = np.empty((len(models), 0), np.intp)
+    deviance, score, _ = rows.sum(partial(_of_block, rows.family, models, no_columns, 0.0, False))
+    return deviance, score
+
+
 def solve(matrices: Floats, right: Floats | None) -> Floats:
     """Of each system in a stack, or with no right side each inverse. NaN for one that is singular."""
     try:

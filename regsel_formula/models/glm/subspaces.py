@@ -66,24 +66,30 @@ class Subspaces:
             design, encoder, family, totals.weight, totals.unit(family), standardize, folds
         )
         self.level = totals.level(family) * totals.weight**0.5
-        self._matrices = [
-            candidates.matrix,
-            *(candidates.standardize(part.r) for part, _ in candidates.folds),
-        ]
-        self._is_sound = [_is_sound(matrix[:, 1 - candidates.intercept : -1]) for matrix in self._matrices]
+        self._matrices: dict[int | None, tuple[Floats, bool]] = {}
+
+    def _matrix(self, held_out: int | None) -> tuple[Floats, bool]:
+        """The standardized R factor of all the rows or of those outside a fold, and whether its columns are sound."""
+        if held_out not in self._matrices:
+            candidates = self.candidates
+            matrix = (
+                candidates.matrix
+                if held_out is None
+                else candidates.standardize(candidates.folds[held_out][0].r)
+            )
+            self._matrices[held_out] = matrix, _is_sound(matrix[:, 1 - candidates.intercept : -1])
+        return self._matrices[held_out]
 
     @property
     def are_all_sound(self) -> bool:
         """Whether no set of the columns is aliased, or nearly so."""
-        return self._is_sound[0]
+        return self._matrix(None)[1]
 
     def spans(self, members: Bools, held_out: int | None = None) -> Spans:
         """Of the models with these terms, on all the rows or without one fold."""
-        part = 0 if held_out is None else 1 + held_out
+        matrix, are_all_sound = self._matrix(held_out)
         spans = Spans(self.candidates.column_masks(members)[:, :-1], np.ones(len(members), dtype=bool))
-        for stack in (
-            () if self._is_sound[part] else factor_models(self.candidates, self._matrices[part], members)
-        ):
+        for stack in () if are_all_sound else factor_models(self.candidates, matrix, members):
             spans.kept[stack.models] = False
             spans.kept[stack.models[:, None], stack.columns[:, :-1]] = True
             if stack.rank:
@@ -135,12 +141,20 @@ class Subspaces:
             yield row, self._fit_alone(rows, models[row], starts.coef[row])
 
     def _fit_alone(self, rows: Rows, model: Models, start: Floats) -> Fits:
-        matrix, free = self._matrices[0 if model.held_out is None else 1 + model.held_out[0]], model.free[0]
-        upper, basis = upper_factor(matrix[:, :-1][:, free]), np.zeros((len(free), model.width))
-        basis[free], start = invert_upper(upper), start[:, free] @ upper.T
+        basis, upper = self.orthonormal(model)
+        start = start[:, model.free[0]] @ upper.T
         own = replace(model, free=np.ones(start.shape, dtype=bool), coef=start)
         fit = maximize(rows.in_basis(basis), own, Starts(start, np.inf))
         return replace(fit, models=replace(fit.models, free=model.free, coef=fit.models.coef @ basis.T))
+
+    def orthonormal(self, model: Models) -> tuple[Floats, Floats]:
+        """For one model: an orthonormal basis of its free columns, in all the columns; and their R factor."""
+        matrix, _ = self._matrix(None if model.held_out is None else int(model.held_out[0]))
+        free = model.free[0]
+        upper = upper_factor(matrix[:, :-1][:, free])
+        basis = np.zeros((len(free), model.width))
+        basis[free] = invert_upper(upper)
+        return basis, upper
 
     def stack_size(self, width: int) -> int:
         """How many models of so many columns to fit at once."""

@@ -18,6 +18,7 @@ def descend(
     starts: Ints,
     curvatures: Floats,
     linear: Floats,
+    origins: Floats,
     fitted: Floats,
     coordinates: Floats,
     pulls: Floats,
@@ -31,11 +32,12 @@ def descend(
 ) -> None:
     """Minimize |fitted|^2 / 2 - linear . coordinates + the penalty, for each penalty from number `done[0]` on.
 
-    A coordinate's change adds its row of `z` to `fitted`. Each solution goes into `path`, and counts in `done`. It
-    returns early from one that takes too many sweeps.
+    `fitted` is z' (coordinates - origin). Each solution goes into `path`, and counts in `done`. It returns early from
+    one that takes too many sweeps.
 
     Arguments:
         curvatures: For each group, the largest of its own block of z z'.
+        linear, origins: A row for each penalty, or one row for a path on which only the penalty changes.
         pulls: For each group, the lasso penalty below which it would be in, as of its last visit.
         scratch, order: Room for a number for each coordinate, and for each group.
         penalties: (penalties, 2): that of the lasso, and that of the ridge.
@@ -44,6 +46,7 @@ def descend(
     n_rows, scope, sweeps, count, draw = z.shape[1], _NEAR, 0, 0, 1
     while done[0] < len(penalties) and sweeps < most_sweeps:
         step = done[0]
+        row = min(step, len(linear) - 1)
         lasso, ridge, largest = penalties[step, 0], penalties[step, 1], 0.0
         if scope != _ACTIVE:
             count = 0
@@ -63,7 +66,7 @@ def descend(
                 product = 0.0
                 for i in range(n_rows):
                     product += z[j, i] * fitted[i]
-                scratch[j] = curvature * coordinates[j] + linear[j] - product
+                scratch[j] = curvature * coordinates[j] + linear[row, j] - product
                 squares += scratch[j] ** 2
             pulls[group] = pull = np.sqrt(squares / (last - first))
             share, gain = 0.0, 0.0
@@ -80,6 +83,13 @@ def descend(
             scope, sweeps = _ACTIVE, sweeps + 1
         elif scope < _ALL:
             scope += 1
+        elif len(linear) > 1:
+            # The next solution is sought as far from its origin as this one is from its own.
+            following = min(step + 1, len(origins) - 1)
+            for j in range(len(coordinates)):
+                path[step, j] = coordinates[j]
+                coordinates[j] = origins[following, j] + (coordinates[j] - origins[step, j])
+            done[0], scope, sweeps = step + 1, _NEAR, 0
         else:
             # The lasso's path is nearly straight, so the next solution is sought on the line through the last two.
             ratio = 0.0

@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from regsel_formula.errors import ModelError
-from regsel_formula.linalg.arrays import Bools, Floats, Ints, invert_upper, lengths, upper_factor
-from regsel_formula.models.glm.expansion import Models, expand
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths
+from regsel_formula.models.glm.expansion import Models, deviances_and_scores, expand
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
 from regsel_formula.models.links import INVERSE
 from regsel_formula.models.shrinkage.groups import PenalizedGroups
-from regsel_formula.models.shrinkage.proximal import ProximalNewton
+from regsel_formula.models.shrinkage.proximal import PathPoints, ProximalNewton
 from regsel_formula.models.shrinkage.quadratic import NotConverged
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
-from regsel_formula.progress import progress
+from regsel_formula.parallel import ahead
+from regsel_formula.progress import Progress, progress
 
 # Along a path, and in a final fit: the share of the null deviance that a step may gain, and of theta that it moves.
 _TOLERANCES, _FINAL_TOLERANCES = (1e-6, 0.01), (1e-20, 1e-7)
+# A run of penalties pays Python's cost once, but takes more steps. So its fits together have at most so many rows and
+# columns, and its first penalty is at most so many times its last.
+_CELLS_IN_A_RUN, _WIDEST_RUN = 2**16, 2
+_CELLS_FOR_THREADS = 2**17
 
 
 class GlmSurface(Surface):
@@ -30,6 +35,7 @@ class GlmSurface(Surface):
         super().__init__(subspaces.candidates)
         self._subspaces, self._rows = subspaces, subspaces.rows
         self._unpenalized = lru_cache(1)(self._fit_unpenalized)
+        self._bases = cache(lambda groups, part: self.bases(groups, part, self.matrix(part)))
 
     def fit(self, members: Bools, part: int | None) -> Coefficients:
         models = self._fit(self._subspaces.spans(members, part), part)
@@ -62,21 +68,16 @@ class GlmSurface(Surface):
 
     def _inverse_if_collinear(self, model: Models) -> Floats:
         """The inverse of one model's information, found in an orthonormal basis."""
-        free = model.free[0]
-        upper, basis = (
-            upper_factor(self.candidates.matrix[:, :-1][:, free]),
-            np.zeros((len(free), model.width)),
-        )
-        basis[free] = invert_upper(upper)
-        own = replace(model, free=np.ones((1, model.width), dtype=bool), coef=model.coef[:, free] @ upper.T)
-        return np.asarray(
-            basis @ expand(self._rows.in_basis(basis), own, expected=True).inverse(own.free)[0] @ basis.T
-        )
+        basis, upper = self._subspaces.orthonormal(model)
+        coef = model.coef[:, model.free[0]] @ upper.T
+        own = replace(model, free=np.ones(coef.shape, dtype=bool), coef=coef)
+        inverse = expand(self._rows.in_basis(basis), own, expected=True).inverse(own.free)[0]
+        return np.asarray(basis @ inverse @ basis.T)
 
     def deviances(self, fits: Coefficients, fold: int | None) -> Floats:
         models = Models(np.zeros(fits.coef.shape, dtype=bool), fits.coef, fits.theta)
         if fold is None:
-            return expand(self._rows, models).deviance
+            return deviances_and_scores(self._rows, models)[0]
         models, rows = replace(models, held_out=np.full(len(models), fold)), self._rows
         own = rows.sum(lambda block: held_out_deviance(rows.family, models, None, block.of_fold(fold)))
         return np.asarray(own[0])
@@ -95,12 +96,12 @@ class GlmSurface(Surface):
             raise ModelError(
                 "The response is at the edge of its range in every row, so there is nothing to fit."
             )
-        return replace(model, free=np.zeros_like(model.free))
+        return model
 
     def _solver(self, groups: PenalizedGroups, parts: Sequence[int | None]) -> ProximalNewton:
         held_out: Ints | None = None if parts == [None] else np.array([-1 if p is None else p for p in parts])
         start = replace(self._unpenalized(groups)[np.zeros(len(parts), np.intp)], held_out=held_out)
-        bases = [self.bases(groups, part, self.matrix(part)) for part in parts]
+        bases = [self._bases(groups, part) for part in parts]
         return ProximalNewton(self._rows, start, bases, groups.free)
 
     def largest_penalty(self, groups: PenalizedGroups) -> float:
@@ -116,29 +117,56 @@ class GlmSurface(Surface):
         parts: Sequence[int | None],
         is_final: bool,
     ) -> list[Coefficients]:
-        solver, found = self._solver(groups, parts), list[tuple[Floats, Floats, list[Floats]]]()
-        # Only under the inverse link have the coefficients a unit, which is one over the response's.
-        unit = (
-            abs(self._subspaces.level) / self.weight(None) ** 0.5 if self._rows.family.link is INVERSE else 1
-        )
-        pairs = np.stack([penalty_pairs(penalties, mix, self.weight(part), unit) for part in parts], axis=1)
+        # Threads share out the rows of a tall table by themselves. Those of a wide one are too few for that.
+        is_wide = len(self._rows.blocks) == 1 and self._rows.blocks[0].x.size > _CELLS_FOR_THREADS
+        halves = [parts[: len(parts) // 2], parts[len(parts) // 2 :]] if is_wide and parts[1:] else [parts]
+        self._unpenalized(groups)  # once, before any thread asks for it
         with progress("lasso", len(penalties), "penalties") as bar:
-            for number, own in enumerate(pairs):
-                try:
-                    solver.solve(
-                        own, *(_FINAL_TOLERANCES if is_final and number == len(pairs) - 1 else _TOLERANCES)
-                    )
-                except NotConverged:
-                    if is_final or not found:
-                        raise
-                    found += [(found[-1][0] * np.nan, *found[-1][1:])] * (len(pairs) - number)
-                    break
-                found.append(
-                    (solver.models.coef.copy(), solver.models.theta.copy(), list(solver.coordinates))
-                )
-                bar.advance()
-        coef, theta, coordinates = zip(*found, strict=True)
-        by_part = zip(
-            solver.bases, zip(*coordinates, strict=True), np.stack(coef, 1), np.stack(theta, 1), strict=True
-        )
-        return [Coefficients(groups.members(bases, np.array(own)), *rest) for bases, own, *rest in by_part]
+
+            def paths(half: Sequence[int | None]) -> list[Coefficients]:
+                return self._paths(groups, penalties, mix, half, is_final, bar if half is halves[0] else None)
+
+            return [path for _, found in ahead(paths, halves) for path in found]
+
+    def _paths(
+        self,
+        groups: PenalizedGroups,
+        penalties: Floats,
+        mix: float,
+        parts: Sequence[int | None],
+        is_final: bool,
+        bar: Progress | None,
+    ) -> list[Coefficients]:
+        solver, found = self._solver(groups, parts), list[PathPoints]()
+        # Only under the inverse link have the coefficients a unit, which is one over the response's.
+        is_inverse = self._rows.family.link is INVERSE
+        unit = abs(self._subspaces.level) / self.weight(None) ** 0.5 if is_inverse else 1
+        pairs = np.array([penalty_pairs(penalties, mix, self.weight(part), unit) for part in parts])
+        cells = len(parts) * (self._rows.n + self.candidates.matrix.shape[1])
+        for run in _runs(penalties[: len(penalties) - is_final], max(_CELLS_IN_A_RUN // cells, 1)):
+            try:
+                found.append(solver.solve(pairs[:, run], *_TOLERANCES))
+            except NotConverged:
+                if is_final or not found:
+                    raise
+                rest = found[-1].last_repeated(len(penalties) - run.start)
+                found.append(rest._replace(coef=rest.coef * np.nan))
+                break
+            if bar:
+                bar.advance(run.stop - run.start)
+        if is_final:
+            found.append(solver.solve(pairs[:, -1:], *_FINAL_TOLERANCES))
+        path = (np.concatenate(own, axis=1) for own in zip(*found, strict=True))
+        return [
+            Coefficients(groups.members(bases, coordinates[:, : bases.starts[-1]]), coef, theta)
+            for bases, coef, coordinates, theta in zip(solver.bases, *path, strict=True)
+        ]
+
+
+def _runs(penalties: Floats, longest: int) -> Iterator[slice]:
+    """Falling penalties in runs that are near enough to share a Hessian, and so to be solved together."""
+    start = 0
+    while start < len(penalties):
+        count = int(np.count_nonzero(penalties[start : start + longest] * _WIDEST_RUN >= penalties[start]))
+        yield slice(start, start + count)
+        start += count

@@ -59,6 +59,11 @@ class GroupBases:
             return np.abs(coordinates)
         return np.asarray(np.sqrt(np.add.reduceat(coordinates**2, self.starts[:-1], axis=-1)))
 
+    def costs(self, coordinates: Floats, penalties: Floats) -> Floats:
+        """The penalty on each row of coordinates. `penalties` has the lasso's and the ridge's for each."""
+        lasso = penalties[:, 0] * (self.lengths(coordinates) @ self.weights)
+        return np.asarray(lasso + penalties[:, 1] / 2 * np.vecdot(coordinates, coordinates))
+
     def only(self, groups: Bools, free: Ints) -> tuple["GroupBases", Ints, Ints]:
         """Those of some groups, in only their own and the free columns; and which coordinates and columns these are."""
         coordinates = np.flatnonzero(groups.repeat(self.widths))

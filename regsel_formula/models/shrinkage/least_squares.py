@@ -75,8 +75,8 @@ class LeastSquaresSurface(Surface):
                 self._of_all_rows(groups) if part is None else self._quadratic(groups, part)
             )
             pairs = penalty_pairs(penalties, mix, self.weight(part), (total / self.weight(part)) ** 0.5)
-            start = np.zeros(quadratic.bases.starts[-1])
-            coordinates, coef = quadratic.solve(score, start, pairs, tolerance * total)
+            origin = np.zeros((1, quadratic.bases.starts[-1]))
+            coordinates, coef = quadratic.solve(score[None], origin, pairs, tolerance * total)
             return _coefficients(groups.members(quadratic.bases, coordinates), coef)
 
         if is_small:

@@ -44,58 +44,53 @@ class PenalizedQuadratic:
         self._order = np.empty(len(self._curvatures), np.intp)
         self._pulls, self._scratch = np.full(len(self._curvatures), np.inf), np.empty(len(self._z))
 
-    def _linear(self, score: Floats) -> Floats:
-        return np.asarray(self.bases.from_columns @ score - self._offsets @ score[self._free])
+    def _linear(self, scores: Floats) -> Floats:
+        """From scores in the columns, one in each row, to those in the coordinates."""
+        in_groups = (self.bases.from_columns @ scores.T).T
+        return np.ascontiguousarray(in_groups - scores.take(self._free, 1) @ self._offsets.T)
 
     def largest_pull(self, score: Floats) -> float:
         """Where no group is in, the least lasso penalty that keeps it so."""
-        pulls = self.bases.lengths(self._linear(score)) / self.bases.weights
+        pulls = self.bases.lengths(self._linear(score[None])[0]) / self.bases.weights
         return float(pulls.max(initial=0, where=self._curvatures > 0))
 
     def solve(
-        self, score: Floats, start: Floats, penalties: Floats, tolerance: float, is_step: bool = False
+        self, scores: Floats, origins: Floats, penalties: Floats, tolerance: float, is_step: bool = False
     ) -> tuple[Floats, Floats]:
         """For each row of `penalties`: the best coordinates, and the change in the columns' coefficients.
 
-        `score` is minus the gradient of half the deviance, at the coefficients whose coordinates are `start`.
-        What `is_step` has one penalty, and may end short of its best, since another step follows any that gains.
+        A score is minus the gradient of half the deviance, at the coefficients whose coordinates are its origin.
+        There is one of each for every penalty, or one for all. What `is_step` may end short of its best, since
+        another step follows any that gains.
         """
         from regsel_formula.models.shrinkage.descent import descend  # imports numba
 
-        linear, fitted, coordinates = self._linear(score), np.zeros(self._z.shape[1]), start.copy()
-        path, done = np.empty((len(penalties), len(start))), np.zeros(1, np.intp)
-        given = (
-            self._z,
-            self.bases.starts,
-            self._curvatures,
-            linear,
-            fitted,
-            coordinates,
-            self._pulls,
-            self._scratch,
-            self._order,
-        )
-        descend.prepare("the lasso", *given, penalties, float(tolerance), 0, path, done)
-        rounds = 0
-        if not start.any():  # so that a path does not depend on those before it
+        linear, fitted, coordinates = self._linear(scores), np.zeros(self._z.shape[1]), origins[0].copy()
+        path, done = np.empty((len(penalties), len(coordinates))), np.zeros(1, np.intp)
+        problem = self._z, self.bases.starts, self._curvatures, linear, origins
+        state = fitted, coordinates, self._pulls, self._scratch, self._order
+        descend.prepare("the lasso", *problem, *state, penalties, 0.0, 0, path, done)
+        if not origins.any():  # so that a path does not depend on those before it
             self._pulls[:] = np.inf
-        while done[0] < len(penalties):
-            # So many sweeps take about as long as a step of Newton's.
-            before, size = int(done[0]), min(self._z.shape)
-            descend(
-                *given, penalties, float(tolerance), 20 + 20_000 // (size**2 + 100) + size // 4, path, done
-            )
-            if (rounds := 1 + rounds * (done[0] == before)) > _MOST_ROUNDS:
-                raise NotConverged
-            if is_step and rounds > _ROUNDS_OF_A_STEP:
-                path[0] = coordinates
+        # So many sweeps take about as long as a step of Newton's.
+        size = min(self._z.shape)
+        sweeps, rounds = 20 + 20_000 // (size**2 + 100) + size // 4, 0
+        while (before := int(done[0])) < len(penalties):
+            descend(*problem, *state, penalties, float(tolerance), sweeps, path, done)
+            if (stuck := int(done[0])) == len(penalties):
                 break
-            if done[0] < len(penalties):
+            rounds = rounds + 1 if stuck == before else 1
+            if rounds > _MOST_ROUNDS:
+                raise NotConverged
+            if is_step and rounds > _ROUNDS_OF_A_STEP:  # settle for where it is
+                descend(*problem, *state, penalties[: stuck + 1], np.inf, sweeps, path, done)
+                rounds = 0
+            else:
                 with contextlib.suppress(linalg.LinAlgError):
-                    self._newton(linear, fitted, coordinates, *penalties[done[0]])
-        moves = path - start
+                    self._newton(linear[min(stuck, len(linear) - 1)], fitted, coordinates, *penalties[stuck])
+        moves = path - origins
         changes = (self.bases.to_columns @ moves.T).T
-        changes[:, self._free] += self._inverse @ score[self._free] - moves @ self._offsets
+        changes[:, self._free] += scores.take(self._free, 1) @ self._inverse - moves @ self._offsets
         return path, changes
 
     def _newton(
