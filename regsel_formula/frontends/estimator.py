@@ -14,6 +14,7 @@ from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.families import FAMILIES
 from regsel_formula.result import GroupResults
+from regsel_formula.tables.columns import array_of
 
 require("sklearn", "sklearn", "A scikit-learn estimator")
 
@@ -79,6 +80,9 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any, reset: bool) -> Any:
         """A pandas or narwhals table. Another library's is not converted, which would change its categories."""
+        known = getattr(self, "feature_names_in_", None)
+        if not reset and isinstance(X, pd.DataFrame) and known is not None and X.columns.tolist() == [*known]:
+            return X  # scikit-learn's own check of the names takes as long as a small prediction
         table = X
         if not isinstance(X, pd.DataFrame | np.ndarray):
             table = narwhals.from_native(X, eager_only=True, pass_through=True)
@@ -191,7 +195,11 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 def _vector(values: Any, name: str, table: Any) -> Floats:
     """By position, as scikit-learn has it, whatever the index of a Series."""
-    array = validation.check_array(values, dtype=float, ensure_2d=False, input_name=name)
-    vector = validation.column_or_1d(array, warn=True)
-    validation.check_consistent_length(range(len(table)), vector)
+    values = array_of(values) if isinstance(values, pd.Series) else values  # which is far quicker to check
+    vector = validation.column_or_1d(values, dtype=float, warn=True)
+    validation.assert_all_finite(vector, input_name=name)
+    if len(vector) != len(table):
+        raise DataError(
+            f"{name} has {len(vector):,} values, but X has {len(table):,} rows. Give one for each row."
+        )
     return np.asarray(vector)

@@ -25,6 +25,7 @@ from regsel_formula.tables.options import ReadOptions
 
 # Up to this size, a table's numbers are converted to float64 all at once.
 _CONVERTED_CELLS = 4_000_000
+_MOST_ROWS_COPIED, _MOST_CELLS_COPIED = 2**13, 2**24
 
 
 class MemoryScan(Scan):
@@ -76,14 +77,16 @@ def from_pandas(frame: pd.DataFrame, options: ReadOptions) -> MemoryTable:
         return frame[labels[place]] if by_label else frame.iloc[:, place]
 
     def fetch(places: list[int]) -> tuple[pd.Index, list[Any]]:
-        # A Series for each column costs more than one copy of all the floats, if those are short and many.
-        types = frame.dtypes.tolist() if len(places) > 8 and len(frame) <= 1024 else []
-        floats = [at for at in places if at < len(types) and types[at] == np.float64]
-        copied = (
-            dict(zip(floats, np.ascontiguousarray(frame.take(floats, axis=1).to_numpy().T), strict=True))
-            if floats
-            else {}
-        )
+        # A Series for each column costs more than one copy of all the floats, if those are short and several.
+        is_short = len(frame) <= _MOST_ROWS_COPIED and len(frame) * len(places) <= _MOST_CELLS_COPIED
+        types = frame.dtypes.tolist() if is_short and len(places) > 3 else []
+        floats, copied = [at for at in places if at < len(types) and types[at] == np.float64], {}
+        if 0 < len(types) == len(set(floats)):
+            copied = dict(enumerate(np.ascontiguousarray(frame.to_numpy().T)))
+        elif len(floats) > 8:
+            copied = dict(
+                zip(floats, np.ascontiguousarray(frame.take(floats, axis=1).to_numpy().T), strict=True)
+            )
         return frame.index, [copied[at] if at in copied else array_of(values(at)) for at in places]
 
     return MemoryTable(Header([*labels, *index], index=index), fetch, options)
