@@ -24,6 +24,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or every drawing would measure all the labels to place the title
     "font.size": 9,
     "legend.fontsize": 8,
     "legend.title_fontsize": 8,

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _IN_A_FILE = re.compile(r"([a-z ]+ \d+) of (.+)", re.DOTALL)
 # About the size of a letter, as shares of a panel's axes, and the height of those axes in points.
 _LETTER_WIDTH, _LINE_HEIGHT, _POINTS_UP = 0.017, 0.055, 180
+# The line from a label that has moved to its point. Matplotlib is slow to clip or shorten one, and neither shows.
+_LEADER = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0, "patchA": None}
 
 
 def largest(values: Floats, count: int) -> list[int]:
@@ -67,9 +69,7 @@ def label_points(axes: "Axes", x: Floats, y: Floats, names: Sequence[str]) -> No
             va="center",
             fontsize=7.5,
             bbox={"color": "white", "alpha": 0.6, "pad": 0, "linewidth": 0},
-            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "relpos": (side < 0, 0.5), "shrinkA": 0}
-            if lines
-            else None,
+            arrowprops=_LEADER | {"relpos": (side < 0, 0.5)} if lines else None,
         ).set_in_layout(False)
 
 

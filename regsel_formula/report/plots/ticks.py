@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import Formatter, Locator, MaxNLocator, NullFormatter, NullLocator, ScalarFormatter
 
 from regsel_formula.report.plots.numbers import number, tick_numbers
@@ -41,6 +41,10 @@ class _Plain(Formatter):
 class _RoomyTicks(Locator):
     """The first of some choices of ticks whose labels have room."""
 
+    def __init__(self) -> None:
+        # One drawing asks for the ticks of the same range and room many times.
+        self._known: tuple[object, list[float]] = None, []
+
     def choices(self, low: float, high: float) -> Iterator[Any]:
         raise NotImplementedError
 
@@ -54,6 +58,12 @@ class _RoomyTicks(Locator):
     def __call__(self) -> Sequence[float]:
         assert isinstance(self.axis, Axis)
         low, high = sorted(self.axis.get_view_interval())
+        asked = low, high, self.axis.get_tick_space()
+        if self._known[0] != asked:
+            self._known = asked, self._choose(*asked, is_across=isinstance(self.axis, XAxis))
+        return list(self._known[1])
+
+    def _choose(self, low: float, high: float, room: int, is_across: bool) -> list[float]:
         slack, best = 1e-9 * (high - low), list[float]()
         for ticks in self.choices(low, high):
             ticks = ticks[(ticks >= low - slack) & (ticks <= high + slack)]
@@ -62,8 +72,8 @@ class _RoomyTicks(Locator):
                 continue
             best = ticks.tolist()
             digits = max(len(text) - (text.count(",") + text.count(".")) / 2 for text in self.labels(ticks))
-            spaces = (digits + 1) / _DIGITS_IN_A_SPACE if self.axis.axis_name == "x" else 1  # type: ignore[attr-defined]
-            is_roomy = self.room_needed(ticks, low, high) * spaces <= self.axis.get_tick_space() + 0.5
+            spaces = (digits + 1) / _DIGITS_IN_A_SPACE if is_across else 1
+            is_roomy = self.room_needed(ticks, low, high) * spaces <= room + 0.5
             if is_roomy and len(ticks) <= _MOST_TICKS:
                 break
         return best
@@ -73,6 +83,7 @@ class _EvenTicks(_RoomyTicks):
     """`rule` is the plot's own, which may ask for integers."""
 
     def __init__(self, rule: MaxNLocator) -> None:
+        super().__init__()
         self.rule = rule
 
     def choices(self, low: float, high: float) -> Iterator[Any]:
