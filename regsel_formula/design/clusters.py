@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.sparse_rows import Matrix, stack_rows, sum_rows
 from regsel_formula.tables.model import Labels
 
 Keys = NDArray[np.uint64]
@@ -46,13 +46,12 @@ class ClusterSums:
         parts: Keys and their sums. The later parts wait until they are as long as the first, so adding stays cheap.
     """
 
-    parts: tuple[tuple[Keys, Floats], ...]
+    parts: tuple[tuple[Keys, Matrix], ...]
 
     @classmethod
-    def of(cls, keys: Keys, values: Floats) -> "ClusterSums":
+    def of(cls, keys: Keys, values: Matrix) -> "ClusterSums":
         codes, distinct = pd.factorize(keys)
-        sums: Floats = np.array([np.bincount(codes, column, len(distinct)) for column in values.T], float)
-        return cls(((distinct, sums.reshape(-1, len(distinct)).T),))
+        return cls(((distinct, sum_rows(values, codes, len(distinct))),))
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         both = ClusterSums(self.parts + other.parts)
@@ -60,6 +59,8 @@ class ClusterSums:
         return both if sum(later) < first else ClusterSums((both.total,))
 
     @property
-    def total(self) -> tuple[Keys, Floats]:
-        keys, sums = (np.concatenate(own) for own in zip(*self.parts, strict=True))
-        return ClusterSums.of(keys, sums).parts[0]
+    def total(self) -> tuple[Keys, Matrix]:
+        if len(self.parts) == 1:
+            return self.parts[0]
+        keys, sums = zip(*self.parts, strict=True)
+        return ClusterSums.of(np.concatenate(keys), stack_rows(sums)).parts[0]

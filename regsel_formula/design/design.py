@@ -24,16 +24,18 @@ from regsel_formula.design.roles import undecided
 from regsel_formula.design.schema import Schema, learn_schema, too_near_a_constant
 from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.errors import DataError, listed
+from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.syntax import spell
 from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import with_centers
 from regsel_formula.language.variables import Variable, estimates_power
+from regsel_formula.linalg.memory import require_memory
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.quoting import quote_name
 from regsel_formula.tables.model import Labels, Level, level_text
 
 FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
-_MATRICES = 8
+MATRICES = 8
 _IDENTIFIER = re.compile(r"(?i:(?:^|[_. ])id|^row[_.]?names)$|[a-z](?:ID|Id)$")
 
 
@@ -141,7 +143,7 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
 
 
 def _with_power(design: Design, profile: PowerProfile) -> Design:
-    check_memory(design)
+    check_memory(design, MATRICES)
     with threads_for(design.schema.n, design.encoder.layout.width + len(POWERS)):
         power, encoder = profile.best()[0], design.encoder
     if max(profile.y.low**power, profile.y.high**power) < 1e-9:
@@ -152,21 +154,27 @@ def _with_power(design: Design, profile: PowerProfile) -> Design:
     )
 
 
-def check_memory(design: Design, matrices: int = _MATRICES) -> None:
-    """Refuse at once what would be killed later: a fit holds several matrices of its columns by themselves."""
-    layout = design.encoder.layout
-    needed = matrices * 8 * layout.width * min(layout.width, design.schema.n)
-    if needed < 2**29:
-        return
-    import psutil
+def check_memory(design: Design, matrices: int | None = None) -> None:
+    """Refuse at once what would be killed later: work that holds so many matrices of the columns by themselves.
 
-    if needed > (available := psutil.virtual_memory().available):
-        widest = max(zip(map(len, layout.term_columns), range(len(layout.terms)), strict=True))
-        raise DataError(
-            f"These terms make {layout.width:,} columns, {widest[0]:,} of them for {layout.terms[widest[1]].name}. "
-            f"Fitting them needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free. "
-            + FEWER_COLUMNS
-        )
+    Without that count, the work is a plain fit, which may absorb a large factor.
+    """
+    layout, n = design.encoder.layout, design.schema.n
+    large = design.encoder.apart
+    is_absorbed = large and matrices is None
+    height = large.rest.layout.width if large and is_absorbed else min(layout.width, n)
+    if (cells := (matrices or MATRICES) * layout.width * height) < 2**20:
+        return
+    count, term = max(zip(map(len, layout.term_columns), range(len(layout.terms)), strict=True))
+    columns = f"These terms make {layout.width:,} columns, {count:,} of them for {layout.terms[term].name}."
+    if not large or is_absorbed:
+        require_memory(cells, f"{columns} Fitting them", FEWER_COLUMNS)
+        return
+    cause = f"{columns} A search, a lasso or a generalized model writes them all out"
+    cure = f"Fit given terms by least squares, or group the rare levels with C({large.name}, min=10)."
+    if layout.width > MOST_COLUMNS + 1:
+        raise DataError(f"{cause}, and takes at most {MOST_COLUMNS:,}. {cure}")
+    require_memory(cells, f"{cause}, which", cure)
 
 
 def check_markers(frame: ModelFrame) -> None:

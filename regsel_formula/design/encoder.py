@@ -20,10 +20,12 @@ from regsel_formula.design.response import ResponseCoding
 from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summary
 from regsel_formula.language.transforms import State, center_of
 from regsel_formula.language.variables import Variable, estimates_power
-from regsel_formula.linalg.absorbed import AbsorbedColumns
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.absorbed_solution import AbsorbedColumns
+from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.linalg.rfactor import block_rows
+from regsel_formula.linalg.sparse_rows import SparseRows
 
+# Saved files have absorbed solutions from this many dummies up, so it must not rise.
 _MANY_LEVELS = 32
 
 
@@ -136,7 +138,13 @@ class Encoder:
         columns = AbsorbedColumns(
             np.delete(np.arange(layout.width + 1), dummies), dummies, len(layout.levels[name])
         )
-        return LargeFactor(name, replace(self, layout=rest), columns)
+        is_apart = name not in rest.variables and rest.width <= largest.width
+        return LargeFactor(name, largest.term, replace(self, layout=rest), columns, is_apart)
+
+    @property
+    def apart(self) -> "LargeFactor | None":
+        """The large factor, if even a solution absorbs it."""
+        return large if (large := self.large_factor) and large.is_apart else None
 
     @property
     def inputs(self) -> list[Variable]:
@@ -200,10 +208,12 @@ class Encoder:
         """The variables that the response needs."""
         return [self.response, *filter(None, [self.coding.trials])]
 
-    def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats]]:
+    def blocks(
+        self, values: Mapping[str, Any], last: Floats, least_rows: int = 0
+    ) -> Iterator[tuple[slice, Floats]]:
         """The matrix [1 X last], a cache full of rows at a time. Each block is new, in Fortran order."""
         width = self.layout.width + 1
-        count = -(-len(last) // block_rows(width))
+        count = -(-len(last) // max(block_rows(width), least_rows))
         for number in range(count):
             rows = slice(len(last) * number // count, len(last) * (number + 1) // count)
             block = np.empty((rows.stop - rows.start, width), order="F")
@@ -216,8 +226,25 @@ class Encoder:
 
 @dataclass(frozen=True, slots=True)
 class LargeFactor:
-    """A factor that is absorbed: handled by its level means, without dummies. `rest` has the other terms."""
+    """A factor that is absorbed: handled by its level means, without dummies.
+
+    Attributes:
+        rest: The encoder of the other terms.
+        columns: In [1 X y].
+        is_apart: Whether it is in no other term, and is wider than those. Then even the solution absorbs it.
+    """
 
     name: str
+    term: int
     rest: Encoder
     columns: AbsorbedColumns
+    is_apart: bool
+
+    def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats, Ints]]:
+        """Those of the other terms, with each row's level. They are long, as each costs a pass over the levels."""
+        for rows, block in self.rest.blocks(values, last, 2 * self.columns.n_levels):
+            yield rows, block, values[self.name][rows]
+
+    def sparse_blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, SparseRows]]:
+        """The whole of [1 X last]."""
+        return ((rows, self.columns.rows(block, codes)) for rows, block, codes in self.blocks(values, last))

@@ -21,7 +21,7 @@ from regsel_formula.design.comparisons import (
 )
 from regsel_formula.design.levels import merged, merging_key
 from regsel_formula.errors import DataError, listed
-from regsel_formula.language.limits import MOST_COLUMNS
+from regsel_formula.language.limits import MOST_LEVELS
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, truth_word
@@ -255,8 +255,8 @@ def in_order(column: Column | Dates, order: tuple[Level, ...], allows_unseen: bo
 
 
 def check_level_count(name: str, count: int) -> None:
-    if count > MOST_COLUMNS:
+    if count > MOST_LEVELS:
         raise DataError(
-            f"{name} has more than {MOST_COLUMNS:,} levels, which is past the limit of {MOST_COLUMNS:,} columns. "
+            f"{name} has more than {MOST_LEVELS:,} levels, which is the limit. "
             f"If it is an identifier, leave it out with - {name}; otherwise group its levels."
         )

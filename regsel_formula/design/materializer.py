@@ -4,6 +4,7 @@ formulaic's parser and stock materializers run formula text as Python. So it is 
 each power of a variable is a factor that is only looked up, and we evaluate it from our own tree.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -66,7 +67,8 @@ def build_layout(
     `state` has the knots of any splines.
     """
     # However it is coded, a term has at least so many columns.
-    _check_width(sum(prod(len(levels[v]) - 1 for v, _ in term.powers if v in levels) for term in terms))
+    least = [prod(len(levels[v]) - 1 for v, _ in term.powers if v in levels) for term in terms]
+    _check_width(least, [[v for v, _ in term.powers] for term in terms] if levels else [])
     columns = tuple((name, tuple(variable.columns)) for name, variable in variables.items())
     curves = tuple((name, max(len(state[name]["knots"]) - 2, 0)) for name, v in variables.items() if v.spline)
     contrasts = tuple((name, v.contrast) for name, v in variables.items() if v.contrast and name in levels)
@@ -132,23 +134,29 @@ def _with_levels(spec: ModelSpec, levels: Levels, kinds: Mapping[str, str]) -> M
         [[(f.factor.expr, f.reduced) for f in scoped.factors] for scoped in row.scoped_terms]
         for row in spec.structure
     ]
-    widths = (
-        prod(len(levels[v]) - reduced if v in levels else curves.get(v, 1) for v, reduced in p)
+    widths = [
+        sum(
+            prod(len(levels[v]) - cut if v in levels else curves.get(v, 1) for v, cut in p) for p in term if p
+        )
         for term in parts
-        for p in term
-        if p
-    )
-    _check_width(sum(widths))
+    ]
+    _check_width(widths, [[factor.expr for factor in row.term.factors] for row in spec.structure])
     names = ([name for product in term for name in column_names(spec, product, curves)] for term in parts)
     return spec.update(
         structure=[row._replace(columns=own) for row, own in zip(spec.structure, names, strict=True)]
     )
 
 
-def _check_width(width: int) -> None:
-    if width > MOST_COLUMNS:
+def _check_width(widths: Sequence[int], terms: Sequence[Sequence[str]]) -> None:
+    """The columns of one variable that is in no other term are free, as a fit can absorb them."""
+    if (width := sum(widths)) <= MOST_COLUMNS:
+        return
+    uses = Counter(name for term in terms for name in term)
+    apart = (own for own, term in zip(widths, terms, strict=False) if len(term) == 1 == uses[term[0]])
+    if width - max([1, *apart]) > MOST_COLUMNS - 1:
         raise DataError(
-            f"With these levels the terms make at least {width:,} columns, and the limit is {MOST_COLUMNS:,}. "
+            f"With these levels the terms make at least {width:,} columns, and the limit is {MOST_COLUMNS:,}, "
+            "beside one factor that is in no other term. "
             "Cross fewer variables, or group the rare levels of the largest factors."
         )
 

@@ -72,11 +72,14 @@ def _name(layout: Layout, part: Product, numeric: Powers, column: int) -> str:
     return column_names(layout.spec, in_order, layout.curves)[column - part.start]
 
 
-def sum_to_zero(matrix: Floats, layout: Layout) -> Floats:
-    """Rows with the layout's columns, with each dummy less the reference level's, whatever its contrasts."""
+def sum_to_zero(matrix: Floats, layout: Layout, spared: int | None = None) -> Floats:
+    """Rows with the layout's columns, with each dummy less the reference level's, whatever its contrasts.
+
+    The term `spared` stays as it is.
+    """
     span, recoded = _Span(layout), np.array(matrix, order="F")
     for part in layout.products:
-        if not (reduced := [name for name, levels in part.dummies if levels.start]):
+        if part.term == spared or not (reduced := [name for name, levels in part.dummies if levels.start]):
             continue
         for column, cell in enumerate(part.cells(), part.start):
             recoded[:, column] = 0

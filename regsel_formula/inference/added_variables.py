@@ -11,6 +11,7 @@ import pandas as pd
 from regsel_formula.design.batch import Batch
 from regsel_formula.errors import RegselError
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.sparse_rows import written_out
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.residuals import Residuals, ResidualTable
 
@@ -73,13 +74,13 @@ def extreme_rows(residuals: Residuals, columns: Sequence[int]) -> AddedVariables
 def _of_batch(estimate: Estimate, columns: Sequence[int], batch: Batch) -> AddedVariables:
     encoder, family = estimate.encoder, estimate.family
     # X (X'WX)⁻¹ has the residuals of each column on the others, over their sum of squares.
-    directions = estimate.reported.inverse[list(columns)].T
+    directions = written_out(estimate.reported.inverse[list(columns)]).T
     to_residuals = estimate.solution.inverse @ (directions / np.einsum("ij,ij->j", directions, directions))
     values, y, offset, weights, _ = encoder.observations(batch)
     x, linear = np.empty((len(y), len(columns))), np.zeros(len(y)) + offset
-    for rows, block in encoder.blocks(values, y):
+    for rows, block in estimate.point.blocks(values, y):
         linear[rows] += estimate.point.linear(block)
-        x[rows] = block[:, encoder.layout.first : -1] @ to_residuals
+        x[rows] = estimate.point.columns(block) @ to_residuals
     mean, ones = family.link.inverse(linear), np.ones(len(y))
     prior = ones if weights is None else weights
     if family.is_normal:

@@ -1,13 +1,16 @@
 """The analysis of variance or of deviance: sequential, marginal or partial."""
 
-from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from regsel_formula.design.hierarchy import lower_terms
-from regsel_formula.design.recoding import recenter, sum_to_zero
+from regsel_formula.design.recoding import sum_to_zero
+from regsel_formula.linalg.absorbed_solution import AbsorbedSolution
 from regsel_formula.linalg.arrays import Ints, concatenate
+from regsel_formula.linalg.solution import Solution
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.testing import Tester
@@ -52,6 +55,9 @@ def _tests(tester: Tester, type: int) -> list[FTest]:
 def _sequential(tester: Tester) -> list[FTest]:
     """Each term's test supposes that the later terms are absent, so their effects stand above its own."""
     kept, by_term = tester.estimate.solution.kept, tester.estimate.layout.coef_columns
+    if isinstance(solution := tester.estimate.solution, AbsorbedSolution):
+        ends = accumulate(map(len, by_term), initial=int(tester.estimate.layout.intercept))
+        return list(starmap(tester.test_nested, pairwise(solution.unspanned(np.arange(end)) for end in ends)))
     row = tester.estimate.rank - np.cumsum(kept)
     tests = tester.test_groups(tester.effects[::-1], (row[columns][kept[columns]] for columns in by_term))
     return list(map(tester.unless_unbounded, tests, by_term))
@@ -69,13 +75,26 @@ def _adjusted(tester: Tester, type: int) -> list[FTest]:
     numbers = {name: encoder.summaries[name].levels for name in layout.shiftable}
     binary = {name: values for name, values in numbers.items() if values and type == 3}
     midpoints = {name: float(np.array(values).mean()) for name, values in binary.items()}
+    large = encoder.large_factor if isinstance(solution, AbsorbedSolution) else None
     if midpoints or any(product.dummies for product in layout.products):
-        r = recenter(
-            estimate.padded(estimate.solution.r), layout, encoder.working_centers, encoder.centers | midpoints
-        )
-        solution, effects = replace(solution, r=sum_to_zero(r, layout)[:, layout.first :]).triangular(effects)
+        recode = partial(sum_to_zero, layout=layout, spared=large.term if large else None)
+        solution = estimate.recoded(encoder.centers | midpoints, recode)
+        if isinstance(solution, Solution):
+            solution, effects = solution.triangular(effects)
+    # An intercept is always given, and then the coding of an absorbed factor changes nothing.
+    less = None
+    if isinstance(fitted := estimate.solution, AbsorbedSolution) and not layout.intercept:
+        less = fitted.reference if fitted.columns.first_level else None
     tests = []
     for own, higher in zip(columns, with_higher_terms(estimate), strict=True):
-        test = tester.test_given(solution, effects, own, solution.others(higher if type == 2 else own))
+        given = solution.others(higher if type == 2 else own)
+        if isinstance(solution, AbsorbedSolution):
+            outer, inner = (
+                solution.unspanned(given, less),
+                solution.unspanned(concatenate([given, own]), less),
+            )
+            test = tester.test_nested(outer, inner)
+        else:
+            test = tester.test_given(solution, effects, own, given)
         tests.append(tester.unless_unbounded(test, higher if type == 3 else own))
     return tests

@@ -9,6 +9,7 @@ from scipy import special
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.hierarchy import degree
 from regsel_formula.errors import ModelError
+from regsel_formula.linalg.absorbed_solution import AbsorbedSolution
 from regsel_formula.linalg.arrays import (
     RANK_TOLERANCE,
     Floats,
@@ -18,9 +19,11 @@ from regsel_formula.linalg.arrays import (
     lengths,
     upper_factor,
 )
-from regsel_formula.linalg.rfactor import RFactor, compress
+from regsel_formula.linalg.memory import require_memory
+from regsel_formula.linalg.sparse_rows import row_squares, written_out
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
+from regsel_formula.models.least_squares.compression import Compressed, compress_rows, merge, solvable
 from regsel_formula.models.leverage import press_terms
 from regsel_formula.models.residuals import Residuals, ResidualTable
 
@@ -64,22 +67,24 @@ def dfbetas(residuals: Residuals, rows: Ints | None = None) -> Floats:
     """(rows, coefficients): how far each row, or each of these, moves each coefficient, in its standard errors."""
     estimate, encoder, table = residuals.estimate, residuals.estimate.encoder, residuals.table
     inverse, wanted = estimate.reported.inverse, None if rows is None else np.sort(rows)
+    count = estimate.n if rows is None else len(rows)
+    subject = f"DFBETAS for {count:,} rows and {len(inverse):,} coefficients"
+    require_memory(3 * count * len(inverse), subject, "Ask for the few that matter: ... | influence(top=10).")
     with np.errstate(all="ignore"):
         per_error = np.where(
-            estimate.is_estimable & ~estimate.is_unbounded, inverse.T / lengths(inverse.T), np.nan
+            estimate.is_estimable & ~estimate.is_unbounded, row_squares(inverse) ** -0.5, np.nan
         )
-
-    to_changes = (estimate.solution.inverse @ per_error).T
 
     def of_batch(batch: Batch, part: ResidualTable, first: int) -> list[Floats]:
         if wanted is not None:
             batch = batch.take(wanted[(wanted >= first) & (wanted < first + len(batch))] - first)
         values, y, offset, weights, _ = encoder.observations(batch)
         found, offsets = [], np.broadcast_to(offset, len(y))
-        for own, block in encoder.blocks(values, y) if len(batch) else ():
+        for own, block in estimate.point.blocks(values, y) if len(batch) else ():
             working = estimate.family.information(estimate.point.linear(block) + offsets[own])
             roots = np.sqrt(working * (1.0 if weights is None else weights[own]))
-            found.append(to_changes @ block[:, estimate.layout.first : -1].T * roots)
+            coordinates = written_out(estimate.coordinates(block))
+            found.append(per_error[:, None] * (inverse @ coordinates.T) * roots)
         return found
 
     blocks = residuals.revisit(of_batch, lambda a, b: a + b, "DFBETAS")
@@ -111,15 +116,15 @@ def breusch_pagan(residuals: Residuals, studentize: bool) -> dict[str, Any]:
         )
     encoder, variance = estimate.encoder, estimate.deviance / estimate.n
 
-    def of_batch(batch: Batch, part: ResidualTable, first: int) -> RFactor:
-        blocks = encoder.blocks(encoder.observations(batch).values, part.pearson**2 / variance)
-        return compress((block, None) for _, block in blocks)
+    def of_batch(batch: Batch, part: ResidualTable, first: int) -> Compressed:
+        return compress_rows(encoder, encoder.observations(batch).values, part.pearson**2 / variance, None)
 
-    rfactor = residuals.revisit(of_batch, RFactor.merge, "breusch_pagan")
-    solution, total = rfactor.solve(np.arange(estimate.layout.width)), rfactor.total(intercept=True)
+    compressed = solvable(encoder, residuals.revisit(of_batch, merge, "breusch_pagan"))
+    solution, rfactor = compressed.solve(np.arange(estimate.layout.width)), compressed.pooled
     if not (df := solution.rank - 1):
         raise ModelError("breusch_pagan needs a term for the variance to change with. Add one.")
-    explained = float(solution.effects[1:] @ solution.effects[1:])
+    total = rfactor.total(intercept=True)
+    explained = max(total - solution.sse, 0)
     chi2 = 0.0 if total <= rfactor.floor else estimate.n * explained / total if studentize else explained / 2
     return {
         "hypothesis": "constant variance",
@@ -135,7 +140,11 @@ def vif(estimate: Estimate) -> list[float]:
     solution, by_term = estimate.reported, estimate.layout.coef_columns
     is_sound = [estimate.is_estimable[own].all() for own in by_term]
     sound = [own for own, is_so in zip(by_term, is_sound, strict=True) if is_so]
-    found = iter(_inflation(solution.r[estimate.layout.intercept :], solution.inverse, sound))
+    intercept = estimate.layout.intercept
+    if isinstance(solution, AbsorbedSolution):
+        found = (_beside_large_factor(solution, intercept, own) for own in sound)
+    else:
+        found = (value for value in _inflation(solution.r[intercept:], solution.inverse, sound))
     values = [next(found) if is_so else np.inf for is_so in is_sound]
     return [
         np.nan if estimate.is_unbounded[own].any() else value
@@ -156,7 +165,10 @@ def main_effect_inflation(estimate: Estimate) -> dict[str, float]:
     is_plain = not estimate.is_shrunken and layout.intercept and not estimate.separation
     if len(terms) < 2 or len(columns) > _MOST_SCREENED or not is_plain:
         return {}
-    r = upper_factor(estimate.solution.r[1:, columns])
+    if isinstance(solution := estimate.solution, AbsorbedSolution):
+        r = upper_factor(solution.centered(solution.r.columns(columns)))
+    else:
+        r = upper_factor(solution.r[1:, columns])
     if not (np.abs(r.diagonal()) > RANK_TOLERANCE * lengths(r)).all():
         return {}
     found = _inflation(r, invert_upper(r), [columns.searchsorted(own) for own in terms.values()])
@@ -174,6 +186,16 @@ def _inflation(centered: Floats, inverse: Floats, by_term: Sequence[Ints]) -> li
             )
             for own in by_term
         ]
+
+
+def _beside_large_factor(solution: AbsorbedSolution, intercept: bool, own: Ints) -> float:
+    """The GVIF of these columns. That of the dummies is also that of all the other columns together."""
+    if len(own) and own[0] in solution.columns.dummies:
+        own = np.array([c for c in solution.columns.others[intercept:] if solution.kept[c]], np.intp)
+    columns = solution.r.columns(own)
+    volumes = solution.centered(columns) if intercept else columns, solution.inverse.full[own].T
+    with np.errstate(over="ignore"):
+        return float(np.exp(sum(map(_log_volume, volumes))))
 
 
 def _log_volume(columns: Floats) -> float:

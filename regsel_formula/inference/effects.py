@@ -5,12 +5,14 @@ The columns asked about form a grid. Other numeric columns sit at their means, a
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
+from itertools import pairwise, product
 from math import frexp, prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from regsel_formula.design.batch import check_zone
 from regsel_formula.design.recoding import recenter
@@ -18,10 +20,11 @@ from regsel_formula.design.summaries import FactorSummary, NumericSummary, Summa
 from regsel_formula.errors import ModelError, RegselError, listed, suggest
 from regsel_formula.inference.effects_table import EffectsTable, as_sum, stacked, with_adjusted
 from regsel_formula.language.variables import Variable
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, full_part, written_out
 from regsel_formula.models.estimate import SCALES, Estimate
 from regsel_formula.models.links import IDENTITY
-from regsel_formula.models.margins import Points, average_rows, average_where_estimable
+from regsel_formula.models.margins import Points, as_grid, average_rows, average_where_estimable, check_grid
 from regsel_formula.models.residuals import Percentiles
 from regsel_formula.quoting import backticked
 from regsel_formula.tables.dates import ISO_DATE, parse_dates
@@ -35,7 +38,6 @@ Axes = Mapping[str, Sequence[Level]]
 WEIGHTS = ("proportional", "equal")
 PAIRS = ("reference", "all")
 _OWN_LABELS = ("estimate", "se", "p_value", "p_adjusted", "lower", "upper", "combination", "versus")
-_MOST_CELLS = 5 * 10**7
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,13 +102,13 @@ class MarginalEffects:
         is_own = at is not None and not isinstance(at, Mapping) and not self._numeric(by)
         axes = self._axes(by, {column: at} if is_own else at)
         steps = 2.0 ** (frexp(abs(summary.mean) + summary.sd)[1] - np.array([90, 100]))
-        fine, finer = (self._rows(axes, (column, 1j * step)).imag / step for step in steps)
+        fine, finer = (as_grid(self._rows(axes, (column, 1j * step))).imag / step for step in steps)
         # Outside a function's domain, or at its edge, the answer grows as the step shrinks: there is no slope.
         rows = np.where(np.abs(finer) <= 2 * np.abs(fine), finer, np.nan)
         title = f"Slopes of {column}" + (f" by {', '.join(axes)}" if axes else "")
         if not self._by_delta_method:
             return self._table(title, axes, [column, *axes], rows)
-        link, at_rows = self.estimate.link_to(self.scale), self._rows(axes)
+        link, at_rows = self.estimate.link_to(self.scale), as_grid(self._rows(axes))
         eta, slope = self._linear(at_rows), self._linear(rows)
         with np.errstate(invalid="ignore"):
             gradient = link.derivative(eta)[:, None] * (rows + (link.bend(eta) * slope)[:, None] * at_rows)
@@ -138,7 +140,7 @@ class MarginalEffects:
         title += f" by {', '.join(list(axes)[1:])}" if len(axes) > 1 else ""
         levels, cells = axes[column], prod(map(len, list(axes.values())[1:]))
         if pairs == "all":
-            _check_size(len(levels) * len(others) // 2 * cells * encoder.layout.width)
+            check_grid(len(levels) * len(others) // 2 * cells * encoder.layout.width)
         starts = range(len(others) if pairs == "all" else 1)
         tables = [self._from_first(title, column, axes | {column: levels[start:]}) for start in starts]
         if pairs == "all":
@@ -155,7 +157,7 @@ class MarginalEffects:
         others = axes[column][1:]
         if not self._by_delta_method:
             return self._table(title, axes | {column: others}, axes, self._differences(column, axes))
-        link, rows = self.estimate.link_to(self.scale), self._rows(axes)
+        link, rows = self.estimate.link_to(self.scale), as_grid(self._rows(axes))
         eta, each = self._linear(rows), len(rows) // len(axes[column])
         later = np.arange(each, len(rows))
         means, gradients = link.inverse(eta), np.nan_to_num(link.derivative(eta))[:, None] * rows
@@ -166,26 +168,28 @@ class MarginalEffects:
     def _by_delta_method(self) -> bool:
         return self.scale == "response" and self.estimate.link_to(self.scale) is not IDENTITY
 
-    def _linear(self, rows: Floats) -> Floats:
+    def _linear(self, rows: Matrix) -> Floats:
         """The value of each row [1 X offset], or NaN where it cannot be estimated."""
-        estimate, is_finite = self.estimate, np.asarray(np.isfinite(rows).all(axis=1))
-        rows = np.where(is_finite[:, None], rows, 0)
+        point, separation = self.estimate.point, self.estimate.separation
+        is_finite = np.asarray(np.isfinite(full_part(rows)).all(axis=1))
+        rows = _blanked(rows, ~is_finite)
         values = np.where(
-            is_finite & estimate.point.estimable(rows), estimate.point.linear(rows) + rows[:, -1], np.nan
+            is_finite & point.estimable(rows), point.linear(rows) + full_part(rows)[:, -1], np.nan
         )
-        x = rows[:, estimate.layout.first : -1]
-        return estimate.separation.limits(x, values) if estimate.separation else values
+        return separation.limits(written_out(point.columns(rows)), values) if separation else values
 
-    def _differences(self, column: str, axes: Axes) -> Floats:
+    def _differences(self, column: str, axes: Axes) -> Matrix:
         """Rows of each level less the first, over the cells that both have. Nested levels have their own cells."""
-        by_level = self._rows(axes).reshape(len(axes[column]), -1, self.estimate.layout.width + 1)
-        own = np.concatenate(by_level[1:] - by_level[0])
+        rows: Any = self._rows(axes)
+        later = np.arange(each := len(rows) // len(axes[column]), len(rows))
+        own: Matrix = rows[later] - rows[later % each]
         if self._is_equal or not self.estimate.aliased:
             return own
-        points, over, each = self._points(axes), self._averaged(axes), by_level.shape[1]
-        later, model = np.arange(each, points.size), self.estimate.point
+        points, over, model = self._points(axes), self._averaged(axes), self.estimate.point
         shared = average_where_estimable(model, points.take(later), over, less=points.take(later % each))
-        return np.where(model.estimable(shared)[:, None] | self._is_partly_crossed(column, over), shared, own)
+        if (is_shared := model.estimable(shared) | self._is_partly_crossed(column, over)).all():
+            return shared
+        return np.where(is_shared[:, None], as_grid(shared), as_grid(own))
 
     def _is_partly_crossed(self, column: str, over: Iterable[str]) -> bool:
         """Whether it shares a term and an empty cell with one of these factors, and none is nested in it."""
@@ -230,11 +234,11 @@ class MarginalEffects:
         used = (c for variable in encoder.inputs for c in variable.columns if c in encoder.column_variables)
         return {column: self.summary(column) for column in used if column not in axes}
 
-    def _rows(self, axes: Axes, nudge: tuple[str, complex] | None = None) -> Floats:
+    def _rows(self, axes: Axes, nudge: tuple[str, complex] | None = None) -> Matrix:
         """Rows [1 X offset], one for each point of the grid."""
         return self._average(replace(self._points(axes), nudge=nudge), axes)
 
-    def _average(self, points: Points, given: Iterable[str]) -> Floats:
+    def _average(self, points: Points, given: Iterable[str]) -> Matrix:
         over = self._averaged(given)
         if self._is_equal:
             return average_rows(self.estimate.encoder, points, over, equal=True)
@@ -259,7 +263,9 @@ class MarginalEffects:
 
     def _points(self, axes: Axes) -> Points:
         encoder, shape = self.estimate.encoder, [len(values) for values in axes.values()]
-        _check_size(prod(shape) * encoder.layout.width)
+        large = encoder.apart
+        is_sparse = large and axes.keys() >= set(encoder.variables[large.name].columns)
+        check_grid(prod(shape) * (large.rest if large and is_sparse else encoder).layout.width)
         others, size = self._others(axes), prod(shape)
         columns: dict[str, Any] = {
             column: np.full(size, s.mean) for column, s in others.items() if isinstance(s, NumericSummary)
@@ -276,14 +282,14 @@ class MarginalEffects:
         title: str,
         shown: Axes,
         asked: Iterable[str],
-        rows: Floats,
+        rows: Matrix,
         scale: str | None = "link",
         values: Floats | None = None,
     ) -> EffectsTable:
         """Of the combinations of coefficients in `rows`; or of other `values`, of which those are the gradients."""
-        estimate, encoder, first = self.estimate, self.estimate.encoder, self.estimate.layout.first
+        estimate = self.estimate
         is_linear, values = values is None, self._linear(rows) if values is None else values
-        rows[~(is_known := ~np.isnan(values))] = 0
+        rows = _blanked(rows, ~(is_known := ~np.isnan(values)))
         points = list(product(*shown.values()))
         table: dict[str, Any] = {
             backticked(c) if c in (*_OWN_LABELS, estimate.covariance.statistic) else c: [
@@ -291,7 +297,7 @@ class MarginalEffects:
             ]
             for i, c in enumerate(shown)
         }
-        table |= estimate.covariance.table(values, rows[:, first:-1] @ estimate.solution.inverse)
+        table |= estimate.covariance.table(values, estimate.point.columns(rows) @ estimate.solution.inverse)
         if not is_linear:  # a mean at the end of its range has no gradient, and so no limits
             has_limits = table["se"] > 0
             table |= {name: np.where(has_limits, table[name], np.nan) for name in ("se", "lower", "upper")}
@@ -300,13 +306,28 @@ class MarginalEffects:
             return EffectsTable(
                 f"{title}, of {name}", table, [*self._notes(shown, asked), "Limits are by the delta method."]
             )
-        multipliers = recenter(rows, encoder.layout, encoder.working_centers, encoder.centers)
-        multipliers[np.abs(multipliers) <= 1e-12 * np.abs(rows)] = 0
-        table["combination"] = [
-            as_sum(row[first:], [*encoder.layout.names, "offset"]) if known else "not estimable"
-            for row, known in zip(multipliers, is_known, strict=True)
-        ]
+        table["combination"] = np.where(
+            is_known, np.array(self._sums(rows), object), "not estimable"
+        ).tolist()
         return EffectsTable(f"{title}, of {name}", table, list(self._notes(shown, asked)))
+
+    def _sums(self, rows: Matrix) -> list[str]:
+        """Each row as a sum of the reported coefficients."""
+        encoder, layout = self.estimate.encoder, self.estimate.layout
+        change = partial(recenter, layout=layout, old=encoder.working_centers, new=encoder.centers)
+        if isinstance(rows, SparseRows):
+            assert encoder.apart
+            mix, constant = encoder.apart.columns.split(change)
+            full = rows.full @ mix + np.outer(rows.sparse.sum(axis=1), constant)
+        else:
+            full = change(rows).copy()
+        full[np.abs(full) <= 1e-12 * np.abs(full_part(rows))] = 0
+        found = rows.with_full(full).entries() if isinstance(rows, SparseRows) else csr_array(full)
+        found, names = found[:, layout.first : -1], np.array(layout.names, object)
+        return [
+            as_sum(np.append(found.data[a:b], offset), [*names[found.indices[a:b]], "offset"])
+            for (a, b), offset in zip(pairwise(found.indptr), full[:, -1], strict=True)
+        ]
 
     def _shown(self, column: str, value: Any) -> Level:
         dates = self.estimate.encoder.dates
@@ -358,11 +379,10 @@ class MarginalEffects:
         }
 
 
-def _check_size(cells: int) -> None:
-    if cells > _MOST_CELLS:
-        raise ModelError(
-            "That grid of values is too large. Ask for fewer variables, or give a few values with at=."
-        )
+def _blanked(rows: Matrix, is_blank: Bools) -> Matrix:
+    """With zeros in the full columns of these rows."""
+    full = np.where(is_blank[:, None], 0, full_part(rows))
+    return rows.with_full(full) if isinstance(rows, SparseRows) else full
 
 
 def _given(column: str, summary: Summary, given: Any) -> Sequence[Level]:

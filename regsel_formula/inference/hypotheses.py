@@ -10,6 +10,7 @@ from regsel_formula.language.equations import linear_parts, looks_like_coefficie
 from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.linalg.arrays import Floats, concatenate
+from regsel_formula.linalg.memory import require_memory
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
 from regsel_formula.models.testing import Likelihood, Tester
@@ -86,6 +87,8 @@ def _equations(estimate: Estimate, node: Node) -> Floats:
         if _is_coefficient(estimate, node)
         else concatenate(estimate.layout.coef_columns[t] for t in _terms(estimate, [node]))
     )
+    cure = f"Test the term without equations or single coefficients: test({spell(node)})."
+    require_memory(8 * len(columns) * len(names), f"An equation for each coefficient of {spell(node)}", cure)
     return np.equal.outer(columns, np.arange(len(names) + 1)).astype(float)
 
 

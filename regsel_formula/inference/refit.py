@@ -10,6 +10,7 @@ from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.schema import summarize_frame
 from regsel_formula.design.summaries import FactorSummary
 from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.sparse_rows import SparseRows, one_in_each_row
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.fitter import Fit
 
@@ -58,9 +59,14 @@ def comparable_table(trained: Estimate, held_out: Fit) -> tuple[dict[str, Floats
     estimate, first = held_out.estimate, trained.reported
     second, place = estimate.reported, estimate.layout.spec.column_indices
     # With aliased columns, a coefficient stands for a combination. The held-out rows must estimate the same one.
-    meanings = np.zeros((len(first.kept), len(second.kept)))
-    columns = [place[name] for name in trained.layout.names]
-    meanings[:, columns] = np.eye(len(first.kept)) if first.kept.all() else first.inverse @ first.r
+    columns = np.array([place[name] for name in trained.layout.names], np.intp)
+    aliased = np.flatnonzero(~first.kept)
+    picks = np.zeros((len(columns), len(aliased)))
+    picks[aliased, np.arange(len(aliased))] = 1
+    itself = one_in_each_row(np.where(first.kept, columns, -1), np.ones(len(columns)), len(second.kept))
+    meanings = SparseRows(
+        itself, first.inverse @ (first.r @ picks) if len(aliased) else picks, columns[aliased]
+    )
     # With a new level, other contrasts than treatment mean something else.
     is_alike = all(trained.layout.levels[v] == estimate.layout.levels[v] for v in estimate.layout.contrasts)
     is_estimable = second.null_space.estimable(meanings) & is_alike

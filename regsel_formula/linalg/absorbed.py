@@ -4,57 +4,50 @@ Less their level's mean, the rows are zero in every dummy. So they amount to one
 R factor of the other columns alone: the work for each row does not grow with the number of levels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import Floats, Ints, lengths, upper_factor
+from regsel_formula.linalg.absorbed_solution import AbsorbedColumns, AbsorbedSolution, Change
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, echelon, lengths, upper_factor
 from regsel_formula.linalg.lapack import update_factor
 from regsel_formula.linalg.rfactor import RFactor, compress
+from regsel_formula.linalg.solution import Solution
 
 
-@dataclass(frozen=True, slots=True)
-class AbsorbedColumns:
-    """The places in [1 X y] of a factor's dummies, which are those of its last levels, and of the other columns."""
-
-    others: Ints
-    dummies: Ints
-    n_levels: int
-
-    @property
-    def width(self) -> int:
-        return len(self.others) + len(self.dummies)
-
-    def by_level(self, values: Floats) -> Floats:
-        """From a row of `values` for each column, one for each level: its dummy's, or zero for the reference."""
-        picked = np.zeros((self.n_levels, *values.shape[1:]))
-        picked[self.n_levels - len(self.dummies) :] = values[self.dummies]
-        return picked
-
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class AbsorbedRFactor:
-    """Rows compressed to each level's total weight and mean row, and the R factor of the rows less those means."""
+    """Rows compressed to each level's total weight and mean row, and the R factor of the rows less those means.
+
+    It stands for an RFactor of [1 X y].
+
+    Attributes:
+        judged: The other columns' `spread`, where it is not their own.
+    """
 
     columns: AbsorbedColumns
     weights: Floats
     means: Floats
     within: Floats
     n_rows: int
+    judged: Floats | None = None
 
     @classmethod
     def of(
         cls, columns: AbsorbedColumns, block: Floats, weights: Floats | None, codes: Ints
     ) -> "AbsorbedRFactor":
         """`block` holds the other columns, and is overwritten."""
-        weights = np.ones(len(block)) if weights is None else weights
         totals, shift = np.bincount(codes, weights, columns.n_levels).astype(float), block[0].copy()
         block -= shift  # which keeps a constant column exactly constant
-        means = np.empty((columns.n_levels, block.shape[1]), order="F")
-        for column, mean in zip(block.T, means.T, strict=True):
-            mean[:] = np.bincount(codes, weights * column, columns.n_levels) / np.where(totals, totals, 1)
+        means, divisors = np.zeros((columns.n_levels, block.shape[1]), order="F"), np.where(totals, totals, 1)
+        for column, mean in zip(block.T[1:], means.T[1:], strict=True):
+            mean[:] = (
+                np.bincount(codes, column if weights is None else weights * column, len(mean)) / divisors
+            )
             column -= mean[codes]
-        block *= np.sqrt(weights)[:, None]
+        if weights is not None:
+            block *= np.sqrt(weights)[:, None]
         return cls(columns, totals, means + shift, update_factor(None, block), len(block))
 
     def merge(self, other: "AbsorbedRFactor") -> "AbsorbedRFactor":
@@ -65,6 +58,97 @@ class AbsorbedRFactor:
         within = update_factor(self.within.copy("F"), np.asfortranarray(np.vstack([other.within, between])))
         means = np.where(share < 1, self.means + share * gap, other.means)
         return AbsorbedRFactor(self.columns, weights, means, within, self.n_rows + other.n_rows)
+
+    @cached_property
+    def pooled(self) -> RFactor:
+        """Of the other columns alone."""
+        present = np.flatnonzero(self.weights)
+        between = compress([(np.asfortranarray(self.means[present]), self.weights[present])])
+        own = RFactor.of(np.vstack([between.r, self.within]), self.n_rows)
+        return own if self.judged is None else replace(own, spread=self.judged)
+
+    @property
+    def peaks(self) -> Floats:
+        """As `RFactor.peaks`, but 1 for a dummy."""
+        peaks = np.ones(self.columns.width)
+        peaks[self.columns.others] = self.pooled.peaks
+        return peaks
+
+    def recombined(self, change: Change) -> "AbsorbedRFactor":
+        """Of other columns, by a change that is as `AbsorbedColumns.split` asks. It can no longer merge."""
+        mix, constant = self.columns.split(change)
+        means = self.means @ mix
+        means[self.columns.first_level :] += constant
+        return AbsorbedRFactor(self.columns, self.weights, means, self.within @ mix, self.n_rows)
+
+    def only(self, columns: Ints, change: Change) -> "RFactor | AbsorbedRFactor":
+        """As `RFactor.only`, for columns in order, with all the dummies or none."""
+        old, changed = self.columns, self.recombined(change)
+        is_dummy = np.isin(columns, old.dummies)
+        places = old.others.searchsorted(columns[~is_dummy] % old.width)
+        own = AbsorbedRFactor(
+            AbsorbedColumns(np.flatnonzero(~is_dummy), np.flatnonzero(is_dummy), old.n_levels),
+            self.weights,
+            changed.means[:, places],
+            changed.within[:, places],
+            self.n_rows,
+            self.pooled.spread[places],
+        )
+        return own if is_dummy.any() else own.pooled
+
+    def solve(self, columns: Ints) -> AbsorbedSolution:
+        """Least squares on all of X, and on the ones if `columns` starts with them.
+
+        The same columns are aliased as if the dummies were written out in their place.
+        """
+        first = int(columns[0])
+        own, weights = self.columns.of_coefficients(first), self.weights[self.columns.first_level :]
+        kept, scale, total = np.empty(own.width, bool), np.empty(own.width), self.weights.sum()
+        spread = np.sqrt(weights * (1 - weights / total))
+        scale[own.dummies] = np.where(spread > 0, spread, np.sqrt(weights) + (weights == 0))
+        scale[own.others] = self.pooled.scale(not first)[first:-1]
+        kept[own.others], kept[own.dummies] = self._kept(first, scale[own.others])
+        # The levels that have no dummy of their own stay among the rows.
+        spare = own.first_level + np.flatnonzero(~kept[own.dummies])
+        present = np.flatnonzero(self.weights[spare])
+        rows = self._rows(np.concatenate([spare[present], np.arange(own.first_level)]))[:, first:]
+        dummies = np.zeros((len(rows), len(spare)))
+        dummies[np.arange(len(present)), present] = np.sqrt(self.weights[spare[present]])
+        rows = np.hstack([rows[:, :-1], dummies, rows[:, -1:]])
+        is_kept = np.concatenate([kept[own.others], np.zeros(len(spare), bool)])
+        rank = int(is_kept.sum())
+        rotated = echelon(np.hstack([rows[:, :-1][:, is_kept], rows]), 0.0, rank)[0][:, rank:]
+        r, sse = rotated[:rank, :-1].copy(), float(rotated[rank:, -1] @ rotated[rank:, -1])
+        r[:, is_kept] = np.triu(r[:, is_kept])
+        lower = Solution(r, rotated[:rank, -1].copy(), is_kept, np.ones(len(is_kept)), sse)
+        return AbsorbedSolution(own, self.weights, self.means[:, first:], lower, kept, scale)
+
+    def _rows(self, levels: Ints) -> Floats:
+        """What the dummies of all levels but these leave of the other columns."""
+        return np.vstack([np.sqrt(self.weights[levels, None]) * self.means[levels], self.within])
+
+    def _kept(self, first: int, scale: Floats) -> tuple[Bools, Bools]:
+        """Which of the other columns from `first` on add rank, and which dummies."""
+        columns, is_early = self.columns, self.columns.others[first:-1] < self.columns.dummies[0]
+        rows, kept = self._rows(np.arange(columns.first_level))[:, first:], np.ones(len(scale), bool)
+        kept[is_early] = self.pooled.solve(first + np.flatnonzero(is_early)).kept
+        beside_dummies = kept.copy()
+        beside_dummies[kept] = echelon(rows[:, :-1][:, kept], scale[kept], int(kept.sum()))[1]
+        kept[~is_early] = beside_dummies[~is_early]
+        has_rank = self.weights[columns.first_level :] > 0
+        if (beside_dummies < kept).any():
+            # Some combinations of the early columns are constant in each level, and 0 in the reference. Each takes
+            # the place of one dummy: going back from the last, of each level at which they show something new.
+            early = np.flatnonzero(kept & is_early)
+            within = Solution.fitted(rows[:, [*early, -1]], scale[early])
+            constant = (np.eye(len(early)) - within.solve(within.r))[:, ~within.kept]
+            present = np.flatnonzero(has_rank)[::-1]
+            shares = np.sqrt(self.weights[columns.first_level + present] / self.weights.sum())
+            values = shares[:, None] * (
+                self.means[columns.first_level + present][:, first + early] @ constant
+            )
+            has_rank[present] = ~echelon(np.linalg.qr(values)[0].T, shares, len(present))[1]
+        return kept, has_rank
 
     def expanded(self) -> RFactor:
         columns, present = self.columns, np.flatnonzero(self.weights)

@@ -1,12 +1,12 @@
 """The R factor: the rows, compressed by QR. Every sum of squares of every submodel follows from it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, lengths
+from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, lengths
 from regsel_formula.linalg.lapack import update_factor
 from regsel_formula.linalg.solution import Solution
 
@@ -66,16 +66,29 @@ class RFactor:
     def solve(self, columns: Ints) -> Solution:
         """Least squares on these columns, in this order. Column 0, if among them, comes first."""
         scale = self.scale(intercept=bool(len(columns) and columns[0] == 0))[columns]
-        rotated, kept = echelon(self.r[:, np.concatenate([columns, [-1]])], scale, len(columns))
-        rank = int(kept.sum())
-        residual = rotated[rank:, -1]
-        return Solution(
-            rotated[:rank, :-1].copy(), rotated[:rank, -1].copy(), kept, scale, float(residual @ residual)
-        )
+        return Solution.fitted(self.r[:, np.concatenate([columns, [-1]])], scale)
+
+    def recombined(self, change: Callable[[Floats], Floats]) -> "RFactor":
+        """Of other columns. `change` takes any rows of these columns to rows of those."""
+        return RFactor.of(change(self.r), self.n_rows)
+
+    def only(self, columns: Ints, change: Callable[[Floats], Floats]) -> "RFactor":
+        """Some of the columns after such a change. Their rank is judged as it was before."""
+        return RFactor(change(self.r)[:, columns], self.n_rows, self.spread[columns])
 
     def expanded(self) -> "RFactor":
         """Itself, so that it can stand where an AbsorbedRFactor can."""
         return self
+
+    @property
+    def pooled(self) -> "RFactor":
+        """Itself again."""
+        return self
+
+    @property
+    def peaks(self) -> Floats:
+        """Each column's largest entry, in size."""
+        return np.asarray(np.maximum(self.r.max(axis=0), -self.r.min(axis=0)))
 
     def merge(self, other: "RFactor") -> "RFactor":
         """The R factor of both sets of rows."""

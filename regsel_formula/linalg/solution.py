@@ -1,7 +1,7 @@
 """The solution of one least-squares problem, and the questions about it that need no rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from regsel_formula.linalg.arrays import (
     lengths,
     upper_factor,
 )
+from regsel_formula.linalg.sparse_rows import Matrix
 
 # So many random combinations of any number of vectors tell a row's length along them, to within a small factor.
 _SKETCH = 8
@@ -38,7 +39,17 @@ class NullSpace(NamedTuple):
     def empty(cls, n_columns: int) -> "NullSpace":
         return cls(np.zeros((n_columns, 0)), np.zeros((n_columns, 0)))
 
-    def estimable(self, rows: Floats) -> Bools:
+    @classmethod
+    def of(cls, r: Matrix, kept: Bools, scale: Floats, solve: Callable[[Floats], Floats]) -> "NullSpace":
+        """From those members of a solution."""
+        if (rank := len(r)) == len(kept):
+            return cls.empty(rank)
+        weights = _sketch(len(kept) - rank) / (10 * RANK_TOLERANCE * scale[~kept, None])
+        vectors = np.zeros((len(kept), weights.shape[1]))
+        vectors[~kept] = weights
+        return cls(vectors - solve(r @ vectors), solve(_sketch(rank)))
+
+    def estimable(self, rows: Matrix) -> Bools:
         """Which combinations of coefficients do not depend on the choice of the aliased columns."""
         if not self.vectors.size:
             return np.ones(len(rows), dtype=bool)
@@ -66,6 +77,16 @@ class Solution:
     scale: Floats
     sse: float
 
+    @classmethod
+    def fitted(cls, rows: Floats, scale: Floats) -> "Solution":
+        """Of the last column on the others."""
+        rotated, kept = echelon(rows, scale, len(scale))
+        rank = int(kept.sum())
+        residual = rotated[rank:, -1]
+        return cls(
+            rotated[:rank, :-1].copy(), rotated[:rank, -1].copy(), kept, scale, float(residual @ residual)
+        )
+
     @property
     def rank(self) -> int:
         return len(self.effects)
@@ -73,9 +94,10 @@ class Solution:
     @cached_property
     def coef(self) -> Floats:
         """Zero where aliased."""
-        return self._solve(self.effects)
+        return self.solve(self.effects)
 
-    def _solve(self, right: Floats) -> Floats:
+    def solve(self, right: Floats) -> Floats:
+        """The coefficients that give these effects."""
         solved = np.zeros((len(self.kept), *right.shape[1:]))
         if right.size:
             solved[self.kept] = lapack.dtrtrs(self.r[:, self.kept], right)[0]
@@ -90,13 +112,11 @@ class Solution:
 
     @cached_property
     def null_space(self) -> NullSpace:
-        if self.rank == len(self.kept):
-            return NullSpace.empty(self.rank)
-        aliased = ~self.kept
-        weights = _sketch(len(self.kept) - self.rank) / (10 * RANK_TOLERANCE * self.scale[aliased, None])
-        vectors = -self._solve(self.r[:, aliased] @ weights)
-        vectors[aliased] = weights
-        return NullSpace(vectors, self._solve(_sketch(self.rank)))
+        return NullSpace.of(self.r, self.kept, self.scale, self.solve)
+
+    def recombined(self, change: Callable[[Floats], Floats]) -> "Solution":
+        """For other columns of the same span. `change` takes any rows of these columns to rows of those."""
+        return replace(self, r=change(self.r))
 
     def balanced(self, groups: Sequence[Ints], intercept: bool) -> Floats:
         """Of all the coefficients that fit alike, those for which the groups of columns vary least in sum.
@@ -111,7 +131,7 @@ class Solution:
             inverses[columns] = pinv(r[:, columns], atol=RANK_TOLERANCE, rtol=0)
         common = np.linalg.lstsq(r @ inverses, self.effects[int(intercept) :], rcond=None)[0]
         coef = inverses @ common / self.scale
-        return coef + self._solve(self.effects - self.r @ coef)  # the intercept, and what rounding lost
+        return coef + self.solve(self.effects - self.r @ coef)  # the intercept, and what rounding lost
 
     def triangular(self, carried: Floats) -> tuple["Solution", Floats]:
         """Where `r` has other columns of the same span, the solution made triangular again.

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import special
 
 from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrow import ArrowMatrix
+from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, row_squares, written_out
 from regsel_formula.models.leverage import CLUSTERED
 
 Inference = Literal["tests", "errors", "nothing"]
@@ -27,38 +29,42 @@ class Covariance:
     dispersion: float
     df: float
     robust: str | None = None
-    sandwich: Floats | None = None
+    sandwich: Floats | ArrowMatrix | None = None
     gives: Inference = "tests"
 
     @cached_property
     def root(self) -> Floats:
-        """Times its transpose, the sandwich. It has no columns for a classical covariance."""
-        if self.sandwich is None or not np.isfinite(self.sandwich).all():
+        """Times its transpose, the sandwich. It is empty unless that is a dense matrix."""
+        if not isinstance(self.sandwich, np.ndarray) or not np.isfinite(self.sandwich).all():
             return np.zeros((0, 0))
         values, vectors = np.linalg.eigh(self.sandwich)
         return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
-    def between(self, coordinates: Floats) -> Floats:
+    def between(self, coordinates: Matrix) -> Floats:
         """The covariance matrix of the combinations of effects that the rows give."""
-        scaled = coordinates * self.dispersion if self.sandwich is None else coordinates @ self.sandwich
-        return np.asarray(scaled @ coordinates.T)
+        columns = written_out(coordinates).T
+        return coordinates @ (columns * self.dispersion if self.sandwich is None else self.sandwich @ columns)
 
-    def variances(self, coordinates: Floats) -> Floats:
+    def variances(self, coordinates: Matrix) -> Floats:
         """Its diagonal."""
         if self.gives == "nothing":
             return np.full(len(coordinates), np.nan)
         if self.sandwich is None:
-            return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates) * self.dispersion)
-        found = np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates)
+            return row_squares(coordinates) * self.dispersion
+        if isinstance(self.sandwich, ArrowMatrix) and isinstance(coordinates, SparseRows):
+            found = self.sandwich.forms(coordinates)
+        else:
+            coordinates = written_out(coordinates)
+            found = np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates)
         if self.robust == CLUSTERED:
-            found[found < self.least_variance * np.einsum("ij,ij->i", coordinates, coordinates)] = np.nan
-        return np.asarray(found)
+            found[found < self.least_variance * row_squares(coordinates)] = np.nan
+        return found
 
     @property
     def least_variance(self) -> float:
         """Below this, a clustered variance is 0 by construction, as that of one cluster's own mean is."""
         assert self.sandwich is not None
-        return 1e-13 * max(self.dispersion, float(np.trace(self.sandwich)))
+        return 1e-13 * max(self.dispersion, float(self.sandwich.trace()))
 
     @property
     def statistic(self) -> str:
@@ -69,7 +75,7 @@ class Covariance:
         """How many standard errors each side of a two-sided interval has."""
         return float(special.stdtrit(self.df, (1 + level) / 2)) if self.df else np.nan
 
-    def table(self, estimate: Floats, coordinates: Floats) -> dict[str, Floats]:
+    def table(self, estimate: Floats, coordinates: Matrix) -> dict[str, Floats]:
         """The columns of a coefficient table, for such combinations."""
         with np.errstate(all="ignore"):
             se = np.where(np.isfinite(estimate), np.sqrt(np.abs(self.variances(coordinates))), np.nan)

@@ -1,5 +1,6 @@
 """What fitting a model gives: a PointEstimate, and with its uncertainty an Estimate. Neither holds any rows."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -14,9 +15,12 @@ from regsel_formula.design.recoding import multiply_out, recenter
 from regsel_formula.errors import ModelError
 from regsel_formula.language.syntax import Node
 from regsel_formula.linalg.absorbed import AbsorbedProjection
+from regsel_formula.linalg.absorbed_solution import AnySolution, Change
 from regsel_formula.linalg.arrays import Bools, Floats, positions
 from regsel_formula.linalg.lapack import times_upper
+from regsel_formula.linalg.memory import require_memory
 from regsel_formula.linalg.solution import NullSpace, Solution
+from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, written_out
 from regsel_formula.models.covariance import Covariance, Inference
 from regsel_formula.models.family import Family
 from regsel_formula.models.links import IDENTITY, Link
@@ -50,7 +54,7 @@ class PointEstimate:
     coef: Floats
     null_space: NullSpace
     null_intercept: float
-    solution: Solution | None = None
+    solution: AnySolution | None = None
     separation: Separation | None = None
     smearing: Smearing | None = None
     is_strict: bool = False
@@ -65,14 +69,27 @@ class PointEstimate:
             self, coef=self.solution.balanced(layout.coef_columns, layout.intercept), solution=None
         )
 
-    def linear(self, block: Floats) -> Floats:
-        """The linear predictor of a block [1 X y], without the offset."""
-        return block[:, self.encoder.layout.first : -1] @ self.coef
+    def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Matrix]]:
+        """The encoder's blocks [1 X last]; sparse ones, where a large factor is absorbed."""
+        large, is_dense = self.encoder.large_factor, isinstance(self.solution, Solution) or self.separation
+        return (
+            large.sparse_blocks(values, last) if large and not is_dense else self.encoder.blocks(values, last)
+        )
 
-    def ends(self, block: Floats) -> Floats | float:
+    def columns(self, block: Matrix) -> Matrix:
+        """Those of such a block that have coefficients."""
+        first = self.encoder.layout.first
+        return block.inner(first) if isinstance(block, SparseRows) else block[:, first:-1].real
+
+    def linear(self, block: Matrix) -> Floats:
+        """The linear predictor of a block, without the offset."""
+        return self.columns(block) @ self.coef
+
+    def ends(self, block: Matrix) -> Floats | float:
         """What separation adds to each row's linear predictor: 0, or an infinity. NaN where its sign is open."""
-        rows = block[:, self.encoder.layout.first : -1]
-        return self.separation.limits(rows, np.zeros(len(rows))) if self.separation else 0.0
+        if not self.separation:
+            return 0.0
+        return self.separation.limits(written_out(self.columns(block)), np.zeros(len(block)))
 
     def estimable_coefficients(self) -> Bools:
         spaces = [
@@ -81,8 +98,8 @@ class PointEstimate:
         ]
         return np.asarray(np.logical_and.reduce([space.estimable_coefficients() for space in spaces]))
 
-    def estimable(self, block: Floats) -> Bools:
-        rows = block[:, self.encoder.layout.first : -1].real
+    def estimable(self, block: Matrix) -> Bools:
+        rows = self.columns(block)
         is_bounded = self.separation.unbounded.estimable(rows) if self.separation and self.is_strict else True
         return np.asarray(self.null_space.estimable(rows) & is_bounded)
 
@@ -103,7 +120,7 @@ class Estimate:
 
     encoder: Encoder
     family: Family
-    solution: Solution
+    solution: AnySolution
     covariance: Covariance
     n: int
     deviance: float
@@ -195,17 +212,22 @@ class Estimate:
         )
 
     @cached_property
-    def reported(self) -> Solution:
+    def reported(self) -> AnySolution:
         """The solution for the columns that the coefficients belong to: those at the centers that users see."""
         encoder = self.encoder
         if encoder.working_centers == encoder.centers:
             return self.solution
-        r = recenter(self.padded(self.solution.r), self.layout, encoder.working_centers, encoder.centers)
-        return replace(self.solution, r=r[:, self.layout.first :])
+        return self.recoded(encoder.centers)
 
-    def padded(self, r: Floats) -> Floats:
-        """With a column 0 even if there is no intercept, as the layout counts."""
-        return r if self.layout.intercept else np.column_stack([np.zeros(len(r)), r])
+    def recoded(self, centers: Mapping[str, float], then: Change = lambda rows: rows) -> AnySolution:
+        """The solution for the columns at these centers; and `then` after another change of rows [1 X]."""
+        layout = self.layout
+
+        def change(r: Floats) -> Floats:
+            padded = r if layout.intercept else np.column_stack([np.zeros(len(r)), r])
+            return then(recenter(padded, layout, self.encoder.working_centers, centers))[:, layout.first :]
+
+        return self.solution.recombined(change)
 
     @cached_property
     def coef(self) -> Floats:
@@ -213,9 +235,11 @@ class Estimate:
         coef = np.where(self.solution.kept, self.reported.coef, np.nan)
         return self.limits(self.reported.inverse, coef) if self.separation else coef
 
-    def limits(self, coordinates: Floats, values: Floats) -> Floats:
+    def limits(self, coordinates: Matrix, values: Floats) -> Floats:
         """Where some combinations of the coefficients end under separation, given as `Covariance` takes them."""
-        return self.separation.limits(coordinates @ self.solution.r, values) if self.separation else values
+        if not self.separation:
+            return values
+        return self.separation.limits(written_out(coordinates @ self.solution.r), values)
 
     @property
     def is_unbounded(self) -> Bools:
@@ -236,15 +260,21 @@ class Estimate:
     def raw_coef(self) -> dict[str, float]:
         names, values = self._multiplied_out(self.reported.coef)
         if self.separation:
-            values = self.limits(np.nan_to_num(self._multiplied_out(self.reported.inverse)[1]), values)
+            values = self.limits(self._raw_coordinates, values)
         return dict(zip(names, values.tolist(), strict=True))
 
     @property
     def raw_table(self) -> dict[str, Any]:
         """The names, values and standard errors of `raw_coef`."""
-        raw, coordinates = self.raw_coef, np.nan_to_num(self._multiplied_out(self.reported.inverse)[1])
-        table = self.covariance.table(np.array(list(raw.values())), coordinates)
+        raw = self.raw_coef
+        table = self.covariance.table(np.array(list(raw.values())), self._raw_coordinates)
         return {"": list(raw), "estimate": table["estimate"], "se": table["se"]}
+
+    @property
+    def _raw_coordinates(self) -> Matrix:
+        if isinstance(inverse := self.reported.inverse, SparseRows):  # no dummy is multiplied out
+            return inverse.with_full(np.nan_to_num(self._multiplied_out(inverse.full)[1]))
+        return np.nan_to_num(self._multiplied_out(inverse)[1])
 
     def _multiplied_out(self, values: Floats) -> tuple[list[str], Floats]:
         """`values` has a number, or a row, for each coefficient."""
@@ -299,20 +329,24 @@ class Estimate:
     @property
     def vcov(self) -> Floats:
         """The covariance matrix of the coefficients; NaN where one has no standard error."""
-        has_se = ~np.isnan(self.coef_table["se"])
-        return np.where(np.outer(has_se, has_se), self.covariance.between(self.reported.inverse), np.nan)
+        lacks_se = np.isnan(self.coef_table["se"])
+        subject = f"The covariance matrix of {len(lacks_se):,} coefficients"
+        require_memory(4 * len(lacks_se) ** 2, subject, "Use coef_table, test() or differences().")
+        matrix = self.covariance.between(self.reported.inverse)
+        matrix[lacks_se] = matrix[:, lacks_se] = np.nan
+        return matrix
 
-    def coordinates(self, block: Floats) -> Floats:
-        """The rows of a block [1 X y] in the solution's orthonormal basis. The block may be overwritten."""
-        x, solution = block[:, self.layout.first : -1], self.solution
-        if solution.rank and solution.rank == x.shape[1]:
+    def coordinates(self, block: Matrix) -> Matrix:
+        """The rows of one of `point.blocks` in the solution's orthonormal basis. The block may be overwritten."""
+        x, solution = self.point.columns(block), self.solution
+        if isinstance(solution, Solution) and isinstance(x, np.ndarray) and 0 < solution.rank == x.shape[1]:
             return times_upper(x, solution.inverse)
         return x @ solution.inverse
 
     @cached_property
     def absorbed(self) -> AbsorbedProjection:
-        """For an encoder with a large factor: predictions and leverages without its dummies."""
-        assert self.encoder.large_factor
+        """For a large factor whose dummies the solution has: predictions and leverages without them."""
+        assert self.encoder.large_factor and isinstance(self.solution, Solution)
         ends = self.layout.first, 1
         coef, inverse = np.pad(self.solution.coef, ends), np.pad(self.solution.inverse, [ends, (0, 0)])
         return AbsorbedProjection(self.encoder.large_factor.columns, coef, inverse)

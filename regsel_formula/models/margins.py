@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from regsel_formula.design.evaluate import UNSEEN, Evaluator, in_order, recode
 from regsel_formula.design.formula import summarized_names
 from regsel_formula.design.partition import split_by
 from regsel_formula.design.summaries import FactorSummary
+from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, concatenate
+from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, scale_rows, sum_rows, written_out
 from regsel_formula.models.estimate import PointEstimate
 from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
 
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE, _MOST_CELLS = 2**22, 5 * 10**7
 # With more sets of factors than this in aliased terms, the cause is too few rows and not an empty cell.
 _MOST_ALIASED_SETS = 12
 
@@ -86,11 +89,53 @@ def shares_of(encoder: Encoder, names: Sequence[str], equal: bool = False) -> Cr
     return reduce(CrossTable.times, singles, NO_FACTORS)
 
 
-def average_rows(encoder: Encoder, points: Points, over: Collection[str], equal: bool = False) -> Floats:
+def average_rows(encoder: Encoder, points: Points, over: Collection[str], equal: bool = False) -> Matrix:
     """Rows [1 X offset], one for each point, averaged over the factors named in `over`.
 
-    Only the factors that a term holds matter to its average, so the table of all the factors is never built.
+    They are sparse if each has its own level of a large factor.
     """
+    if not (large := encoder.apart):
+        return _average_terms(encoder, points, over, equal)
+    rows, variable = _average_terms(large.rest, points, over, equal), encoder.variables[large.name]
+    names = [name for name in summarized_names([variable], encoder.column_variables) if name in over]
+    table = shares_of(encoder, names, equal)
+    used = _varying(encoder, points, variable.columns, table)
+    is_alike = bool(names) and not used.columns and not used.levels
+    crossed, shares = (used.take(np.arange(1)) if is_alike else used).crossed(table, encoder)
+    own = (
+        crossed.levels[large.name]
+        if large.name in crossed.levels
+        else crossed.evaluator(encoder).value(variable)
+    )
+    codes = recode(own, encoder.layout.positions[large.name])
+    rows[:, 1:] += np.where((codes < 0).reshape(-1, len(shares)).any(axis=1), np.nan, 0)[:, None]
+    if not names:
+        return large.columns.rows(rows, codes)
+    by_cell = large.columns.rows(np.zeros((len(codes), rows.shape[1])), codes)
+    whole = np.zeros((len(rows), large.columns.width), rows.dtype)
+    whole += _weighted_sums(by_cell, np.tile(shares, (len(codes) // len(shares), 1)))
+    whole[:, large.columns.others] = rows
+    return whole
+
+
+def _weighted_sums(by_cell: Matrix, weights: Floats) -> Floats:
+    """Of each point's rows, which stand together. `weights` is (points, cells)."""
+    if not isinstance(by_cell, SparseRows):
+        return np.asarray(
+            np.einsum("ic,icj->ij", weights, np.nan_to_num(by_cell).reshape(*weights.shape, -1))
+        )
+    weighted = scale_rows(replace(by_cell, full=np.nan_to_num(by_cell.full)), weights.ravel())
+    return written_out(sum_rows(weighted, np.arange(weights.size) // weights.shape[1], len(weights)))
+
+
+def _varying(encoder: Encoder, points: Points, used: Iterable[str], table: CrossTable) -> Points:
+    """With only those of these columns that the table does not average over."""
+    varying = [c for c in points.columns.keys() & used if encoder.column_variables.get(c) not in table.levels]
+    return replace(points, columns={column: points.columns[column] for column in varying})
+
+
+def _average_terms(encoder: Encoder, points: Points, over: Collection[str], equal: bool) -> Floats:
+    """Only the factors that a term holds matter to its average, so the table of all the factors is never built."""
     layout, rows = (
         encoder.layout,
         np.zeros((points.size, encoder.layout.width + 1), complex if points.nudge else float),
@@ -116,10 +161,9 @@ def average_rows(encoder: Encoder, points: Points, over: Collection[str], equal:
 def _average_part(encoder: Encoder, points: Points, table: CrossTable) -> Floats:
     """The columns [X offset] of an encoder whose terms are all averaged over this table."""
     layout, used = encoder.layout, {column for variable in encoder.inputs for column in variable.columns}
-    varying = [c for c in used & points.columns.keys() if encoder.column_variables.get(c) not in table.levels]
-    points = replace(points, columns={column: points.columns[column] for column in varying})
+    points = _varying(encoder, points, used, table)
     averages = []
-    for rows in pieces(points.size if varying or points.levels else 1, table.n_cells * layout.width):
+    for rows in pieces(points.size if points.columns or points.levels else 1, table.n_cells * layout.width):
         crossed, shares = points.take(rows).crossed(table, encoder)
         evaluator = crossed.evaluator(encoder)
         block = np.empty((crossed.size, layout.width + 1), complex if points.nudge else float, "F")
@@ -133,6 +177,20 @@ def _average_part(encoder: Encoder, points: Points, table: CrossTable) -> Floats
     return np.vstack(averages)
 
 
+def check_grid(cells: int) -> None:
+    if cells > _MOST_CELLS:
+        raise ModelError(
+            "That grid of values is too large. Ask for fewer variables, or give a few values with at=."
+        )
+
+
+def as_grid(rows: Matrix) -> Floats:
+    """Written out, unless they are too many."""
+    if isinstance(rows, SparseRows):
+        check_grid(len(rows) * rows.width)
+    return written_out(rows)
+
+
 def pieces(count: int, cells_each: int) -> list[Ints]:
     """So many rows, in runs that are small enough to encode at once."""
     return np.array_split(np.arange(count), min(1 + count * cells_each // _CELLS_AT_ONCE, max(count, 1)))
@@ -144,16 +202,24 @@ def average_where_estimable(
     over: frozenset[str],
     widen: bool = False,
     less: Points | None = None,
-) -> Floats:
+) -> Matrix:
     """As `average_rows`; but where that average cannot be estimated, over only the cells that can.
 
     With `widen`, a point that no such average serves is averaged over the other factors of a term as well.
     With `less`, each row is the difference from one of those points, in the same cells.
     """
     encoder = model.encoder
-    rows = average_rows(encoder, points, over) - (average_rows(encoder, less, over) if less else 0)
+
+    def averaged(points: Points, less: Points | None, over: frozenset[str]) -> Matrix:
+        rows: Any = average_rows(encoder, points, over)
+        return rows - average_rows(encoder, less, over) if less else rows  # type: ignore[no-any-return]
+
+    rows = averaged(points, less, over)
     waiting = np.flatnonzero(~model.estimable(rows))
     aliased = _aliased_sets(model) if len(waiting) else []
+    if not any(widen or over.intersection(names) for names in aliased):
+        return rows
+    rows = as_grid(rows)
     narrow = list(dict.fromkeys(own for names in aliased if (own := tuple(v for v in names if v in over))))
     narrow.sort(key=len, reverse=True)
     # Try the cells of each set of factors, then of each pair of sets, and at last of whole terms.
@@ -162,13 +228,11 @@ def average_where_estimable(
         table = shares_of(encoder, sets[0]).times(shares_of(encoder, rest))
         for piece in pieces(len(waiting), table.n_cells * rows.shape[1]) if len(waiting) else ():
             crossed, shares = points.take(waiting[piece]).crossed(table, encoder)
-            by_cell = average_rows(encoder, crossed, over - table.levels.keys())
-            if less:
-                crossed = less.take(waiting[piece]).crossed(table, encoder)[0]
-                by_cell -= average_rows(encoder, crossed, over - table.levels.keys())
+            subtracted = less and less.take(waiting[piece]).crossed(table, encoder)[0]
+            by_cell = averaged(crossed, subtracted, over - table.levels.keys())
             weights = model.estimable(by_cell).reshape(len(piece), -1) * shares
             is_served = weights.any(axis=1)
-            sums = np.einsum("ic,icj->ij", weights, np.nan_to_num(by_cell).reshape(*weights.shape, -1))
+            sums = _weighted_sums(by_cell, weights)
             rows[waiting[piece][is_served]] = sums[is_served] / weights[is_served].sum(axis=1, keepdims=True)
         waiting = waiting[~model.estimable(rows[waiting])]
     return rows
@@ -221,7 +285,7 @@ def averaged_rows(model: PointEstimate, points: Points) -> Floats:
     rows = np.empty((points.size, layout.width + 1))
     for code, alike in split_by(codes.ravel()).items():
         over = frozenset(name for name, is_in in zip(names, patterns[code], strict=True) if is_in)
-        rows[alike] = average_where_estimable(model, points.take(alike), over, widen=True)
+        rows[alike] = written_out(average_where_estimable(model, points.take(alike), over, widen=True))
     return rows
 
 

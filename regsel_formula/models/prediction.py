@@ -12,21 +12,24 @@ import numpy as np
 import pandas as pd
 
 from regsel_formula.design.batch import Batch, batches_of, locating
-from regsel_formula.design.encoder import Encoder
-from regsel_formula.design.evaluate import is_missing
+from regsel_formula.design.encoder import Encoder, LargeFactor
+from regsel_formula.design.evaluate import is_missing, recode
 from regsel_formula.design.formula import absent_columns
 from regsel_formula.design.model_frame import check_weights
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
 from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.absorbed_solution import AbsorbedColumns
 from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.solution import NullSpace
+from regsel_formula.linalg.sparse_rows import Matrix
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import SCALES, Estimate, PointEstimate
 from regsel_formula.models.links import IDENTITY
 from regsel_formula.models.margins import Points, averaged_rows, pieces
 from regsel_formula.parallel import ahead
-from regsel_formula.tables.model import Scan, Table
+from regsel_formula.tables.model import Labels, Scan, Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +148,7 @@ def predict_batch(estimate: Estimate, options: PredictionOptions, batch: Batch) 
     encoder, covariance = estimate.encoder, estimate.covariance
     batch, variance = encoder.new_batch(batch, options.unseen), np.empty(len(batch))
 
-    def note_variance(rows: slice, block: Floats) -> None:
+    def note_variance(rows: slice, block: Matrix) -> None:
         variance[rows] = covariance.variances(estimate.coordinates(block))
 
     linear, is_estimable = linear_predictor(
@@ -217,10 +220,30 @@ def predict_every_row(model: PointEstimate, batch: Batch) -> tuple[Floats, Bools
 
 
 def _from_averages(model: PointEstimate, batch: Batch) -> Floats:
+    if (large := model.encoder.apart) and not model.separation:
+        columns = large.columns.of_coefficients(model.encoder.layout.first)
+        if model.estimable_coefficients()[columns.dummies].all():
+            return _beside_levels(model.balanced, large, columns, batch)
     points = Points(len(batch), batch.columns)
     by_piece = (averaged_rows(model, points.take(rows)) for rows in pieces(len(batch), len(model.coef)))
     return np.concatenate(
         [_at_limit(model.balanced.linear(rows) + rows[:, -1], model.ends(rows)) for rows in by_piece]
+    )
+
+
+def _beside_levels(
+    model: PointEstimate, large: LargeFactor, columns: AbsorbedColumns, batch: Batch
+) -> Floats:
+    """The same, where a large factor has no part in any aliasing, and so is averaged by itself."""
+    encoder, others, effects = model.encoder, columns.others, columns.by_level(model.coef)
+    null_space = NullSpace(*(part[others] for part in model.null_space))
+    rest = replace(model, encoder=large.rest, coef=model.coef[others], null_space=null_space, solution=None)
+    positions, counts = encoder.layout.positions[large.name], encoder.summaries[large.name].counts
+    seen = recode(Labels(np.arange(len(counts)), tuple(counts)), positions)
+    codes = recode(batch.evaluator(encoder.state).value(encoder.variables[large.name]), positions)
+    average = np.average(effects[seen], weights=list(counts.values()))
+    return np.asarray(
+        _from_averages(rest, batch) + np.where(codes < 0, average, effects[np.maximum(codes, 0)])
     )
 
 
@@ -230,7 +253,7 @@ def _at_limit(linear: Floats, ends: Floats | float) -> Floats:
 
 
 def linear_predictor(
-    model: PointEstimate, batch: Batch, visit: Callable[[slice, Floats], None] | None = None
+    model: PointEstimate, batch: Batch, visit: Callable[[slice, Matrix], None] | None = None
 ) -> tuple[Floats, Bools]:
     """Its value in each row, NaN for a missing or unseen level; and whether the row is estimable.
 
@@ -240,7 +263,7 @@ def linear_predictor(
     values, linear = encoder.values(evaluator), np.empty(len(batch))
     is_estimable, ends = np.empty(len(batch), bool), np.empty(len(batch))
     with np.errstate(invalid="ignore"):
-        for rows, block in encoder.blocks(values, linear):
+        for rows, block in model.blocks(values, linear):
             linear[rows], is_estimable[rows] = model.linear(block), model.estimable(block)
             if model.separation:
                 ends[rows] = model.ends(block)

@@ -16,6 +16,9 @@ from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.errors import DataError, ModelError
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.linalg.arrow import ArrowMatrix
+from regsel_formula.linalg.solution import Solution
+from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, row_squares, scale_rows, written_out
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.leverage import CLUSTERED, press_terms, robust_variances
@@ -248,11 +251,20 @@ def _identity(index: pd.Index, weights: Floats | None, first: int, is_discrete: 
     return np.array([weighted, (hashes >> np.uint64(44)).sum()], dtype=float)
 
 
-def _of_clusters(estimate: Estimate, scores: Floats) -> tuple[Floats, float]:
+def _of_clusters(estimate: Estimate, scores: Matrix) -> tuple[Floats | ArrowMatrix, float]:
     """The sandwich and its degrees of freedom, from each cluster's sum of scores."""
-    if (count := len(scores)) < 2 or not estimate.df_resid:
-        return np.nan * scores.T @ scores, 0
-    return count / (count - 1) * (estimate.n - 1) / estimate.df_resid * scores.T @ scores, count - 1
+    if isinstance(scores, SparseRows):
+        # The residuals of a level add up to zero, so within one cluster it has only rounding for a score.
+        sparse = scores.sparse
+        sparse.data[np.bincount(sparse.indices)[sparse.indices] == 1] = 0
+        sparse.eliminate_zeros()
+    df = count - 1 if (count := len(scores)) > 1 and estimate.df_resid else 0
+    factor = count / df * (estimate.n - 1) / estimate.df_resid if df else np.nan
+    return _cross_products(scale_rows(scores, np.full(count, np.sqrt(factor)))), df
+
+
+def _cross_products(rows: Matrix) -> Floats | ArrowMatrix:
+    return ArrowMatrix.of(rows) if isinstance(rows, SparseRows) else rows.T @ rows
 
 
 @lru_cache(maxsize=8)
@@ -287,13 +299,13 @@ def _of_batch(
     fitted, leverage, offsets = np.empty(len(y)), np.empty(len(y)), np.broadcast_to(offset, len(y))
     sandwich: Any = None
     keys = cluster_keys(encoder.cluster, batch, copies_apart=True) if robust and encoder.cluster else None
-    large = None if robust else encoder.large_factor
-    for rows, block in (large.rest if large else encoder).blocks(values, y):
+    large = None if robust or not isinstance(estimate.solution, Solution) else encoder.large_factor
+    for rows, block in large.rest.blocks(values, y) if large else estimate.point.blocks(values, y):
         if large:
-            linear, squares = estimate.absorbed(block, values[large.name][rows])
+            linear, squares = estimate.absorbed(written_out(block), values[large.name][rows])
         else:
             linear, coordinates = estimate.point.linear(block), estimate.coordinates(block)
-            squares = np.einsum("ij,ij->i", coordinates, coordinates)
+            squares = row_squares(coordinates)
         linear += offsets[rows]
         fitted[rows] = mean = family.link.inverse(linear)
         prior = 1.0 if weights is None else weights[rows]
@@ -308,10 +320,9 @@ def _of_batch(
                 variances = robust_variances(
                     robust, pearson, leverage[rows], estimate.n, estimate.rank, dispersion
                 )
-                coordinates *= np.sqrt(working_weights * variances)[:, None]
-                own: Any = coordinates.T @ coordinates
+                own: Any = _cross_products(scale_rows(coordinates, np.sqrt(working_weights * variances)))
             else:
-                own = ClusterSums.of(keys[rows], coordinates * (np.sqrt(working_weights) * pearson)[:, None])
+                own = ClusterSums.of(keys[rows], scale_rows(coordinates, np.sqrt(working_weights) * pearson))
             sandwich = own if sandwich is None else sandwich + own
     precision = (1.0 if weights is None else weights) / family.variance(fitted)
     pattern = _hash_rows(values.values() if hashes else (), np.zeros(len(y), np.uint64))

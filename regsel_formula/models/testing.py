@@ -8,8 +8,19 @@ from functools import cache, cached_property
 import numpy as np
 
 from regsel_formula.errors import ModelError, counted
-from regsel_formula.linalg.arrays import RANK_TOLERANCE, Floats, Ints, echelon, invert_upper, lengths
+from regsel_formula.linalg.absorbed_solution import AbsorbedSolution, AnySolution
+from regsel_formula.linalg.arrays import (
+    RANK_TOLERANCE,
+    Floats,
+    Ints,
+    concatenate,
+    echelon,
+    invert_upper,
+    lengths,
+)
+from regsel_formula.linalg.arrow import ArrowMatrix
 from regsel_formula.linalg.solution import Solution
+from regsel_formula.linalg.subspace import Subspace
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.ftest import FTest
@@ -157,12 +168,33 @@ class Tester:
         solution = self.estimate.reported
         return self.test_given(solution, self.effects, tested, solution.others(tested))
 
-    def test_given(self, solution: Solution, effects: Floats, tested: Ints, given: Ints) -> FTest:
+    def test_given(self, solution: AnySolution, effects: Floats, tested: Ints, given: Ints) -> FTest:
         """The test of what the columns `tested` add to those `given`. `effects` are the solution's."""
+        if isinstance(solution, AbsorbedSolution):
+            return self.test_nested(
+                solution.unspanned(given), solution.unspanned(concatenate([given, tested]))
+            )
         rows, df = solution.rotate(effects, tested, given)
         return self.unless_unbounded(
             self.test_groups(rows, [np.arange(len(rows) - df, len(rows))])[0], tested
         )
+
+    def test_nested(self, outer: Subspace, inner: Subspace, effects: Floats | None = None) -> FTest:
+        """As `test_groups`, beside a large factor: that the effects in `outer` are zero if those in `inner` are."""
+        covariance, tested = self.estimate.covariance, outer.less(inner)
+        effects = self.estimate.solution.effects if effects is None else effects
+        test = self._test(float(np.square(tested.project(effects)).sum()), tested.dimension)
+        if not isinstance(sandwich := covariance.sandwich, ArrowMatrix) or not np.isfinite(test.F):
+            return test
+        if covariance.robust != CLUSTERED:
+            least = RANK_TOLERANCE**2 * covariance.dispersion
+            both, above = (sandwich.inverse_form(effects, own, least) for own in (outer, inner))
+            wald = float(np.maximum(both - above, 0))
+        elif test.df <= covariance.df:
+            wald = sandwich.inverse_form(effects, tested, covariance.least_variance)
+        else:
+            wald = np.nan
+        return test.with_statistic(wald / test.df)
 
     def test_equations(self, rows: Floats, targets: Floats) -> FTest | None:
         """The test that rows @ coef equals the targets; None if the equations contradict each other."""
@@ -176,5 +208,8 @@ class Tester:
         size = np.abs(z) @ np.abs(upper) + np.abs(targets) + np.abs(rows) @ np.abs(solution.coef)
         if (np.abs(z @ upper - gaps) > RANK_TOLERANCE * size)[~kept].any():
             return None
+        if isinstance(solution, AbsorbedSolution):
+            basis = directions[:, kept] @ invert_upper(upper[:, kept])
+            return self.test_nested(Subspace(basis), Subspace(basis[:, :0]), basis @ z)
         test = self.test_groups(carried, [np.arange(len(z))])[0]
         return self.unless_unbounded(test, np.flatnonzero(rows.any(axis=0)))

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from regsel_formula.design.cells import CrossTable
 from regsel_formula.design.encoder import Encoder
@@ -17,6 +18,9 @@ from regsel_formula.language.parser import parse_arguments
 from regsel_formula.language.terms import Term
 from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable, read_constant, read_variable
+from regsel_formula.linalg.absorbed_solution import AbsorbedSolution, AnySolution
+from regsel_formula.linalg.arrays import Bools, Floats
+from regsel_formula.linalg.arrow import ArrowMatrix
 from regsel_formula.linalg.quadrature import Quadrature
 from regsel_formula.linalg.solution import GivenSolution, NullSpace, Solution
 from regsel_formula.models.covariance import Covariance
@@ -68,10 +72,76 @@ def estimate_to_dict(estimate: Estimate) -> dict[str, Any]:
         "tests_all": estimate.tests_all,
         "dispersion": estimate.covariance.dispersion,
         "df": estimate.covariance.df,
-        "sandwich": estimate.covariance.sandwich,
-        **{name: getattr(solution, name) for name in ("kept", "scale", "effects")},
-        "r": [row[np.argmax(row != 0) :] for row in solution.r],  # triangular, so half of it is leading zeros
+        "sandwich": _sandwich_to_json(estimate.covariance.sandwich),
+        **_solution_to_dict(solution),
     }
+
+
+def _solution_to_dict(solution: AnySolution) -> dict[str, Any]:
+    lower, absorbed = solution, None
+    if isinstance(solution, AbsorbedSolution):
+        lower, absorbed = solution.lower, {"weights": solution.weights, "means": solution.means.T}
+    assert isinstance(lower, Solution)
+    return {
+        "kept": solution.kept,
+        "scale": solution.scale,
+        "absorbed": absorbed,
+        "effects": lower.effects,
+        "r": [row[np.argmax(row != 0) :] for row in lower.r],  # triangular, so half of it is leading zeros
+    }
+
+
+def _solution_from_dict(saved: dict[str, Any], encoder: Encoder) -> AnySolution:
+    effects, scale = (np.array(saved[name], dtype=float) for name in ("effects", "scale"))
+    kept = np.array(saved["kept"], dtype=bool)
+
+    def triangular(kept: Bools, scale: Floats) -> Solution:
+        r = np.zeros((len(effects), len(kept)))
+        for row, values in zip(r, saved["r"], strict=True):
+            row[len(row) - len(values) :] = values
+        return Solution(r, effects, kept, scale, float(saved["sse"]))
+
+    if not (absorbed := saved.get("absorbed")):
+        return triangular(kept, scale)
+    if not encoder.large_factor:
+        raise ValueError("no factor is absorbed")
+    columns = encoder.large_factor.columns.of_coefficients(encoder.layout.first)
+    weights, means = (np.array(absorbed[name], dtype=float) for name in ("weights", "means"))
+    own = np.pad(kept[columns.others], (0, int((~kept[columns.dummies]).sum())))
+    return AbsorbedSolution(columns, weights, means.T, triangular(own, np.ones(len(own))), kept, scale)
+
+
+def _sandwich_to_json(sandwich: Floats | ArrowMatrix | None) -> Any:
+    if not isinstance(sandwich, ArrowMatrix):
+        return sandwich
+    links = {
+        "ends": sandwich.links.indptr[1:],
+        "columns": sandwich.links.indices,
+        "values": sandwich.links.data,
+    }
+    return {
+        "diagonal": sandwich.diagonal,
+        "links": links,
+        "border": sandwich.border.T,
+        "corner": sandwich.corner,
+    }
+
+
+def _sandwich_from_json(saved: Any, rank: int) -> Floats | ArrowMatrix | None:
+    if not isinstance(saved, dict):
+        return None if saved is None else np.array(saved, dtype=float).reshape(rank, rank)
+    diagonal, border, corner = (
+        np.array(saved[name], dtype=float) for name in ("diagonal", "border", "corner")
+    )
+    size, few, own = len(diagonal), rank - len(diagonal), saved["links"]
+    parts = (
+        np.array(own["values"], float),
+        np.array(own["columns"], np.intp),
+        np.array([0, *own["ends"]], np.intp),
+    )
+    links = csr_array(parts, (len(own["ends"]), size))
+    links.check_format()  # SciPy's products do not check the indices
+    return ArrowMatrix(diagonal, links, border.reshape(few, size).T.copy(), corner.reshape(few, few))
 
 
 def _terms_to_dict(encoder: Encoder) -> dict[str, Any]:
@@ -204,13 +274,8 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
         summaries={name: _summary_from_dict(summary) for name, summary in saved["summaries"].items()},
         orders={name: tuple(levels) for name, levels in saved["orders"].items()},
     )
-    effects, scale = (np.array(saved[name], dtype=float) for name in ("effects", "scale"))
-    rank, r = len(effects), np.zeros((len(effects), len(encoder.layout.columns)))
-    for row, values in zip(r, saved["r"], strict=True):
-        row[len(row) - len(values) :] = values
-    sandwich = (
-        None if saved["sandwich"] is None else np.array(saved["sandwich"], dtype=float).reshape(rank, rank)
-    )
+    solution = _solution_from_dict(saved, encoder)
+    sandwich = _sandwich_from_json(saved["sandwich"], solution.rank)
     estimate_df = int(df) if np.isfinite(df := number_from_json(saved["df"])) else df
     estimate = Estimate(
         encoder=encoder,
@@ -220,7 +285,7 @@ def estimate_from_dict(saved: dict[str, Any], weight: str | None, robust: str | 
             firth=saved["firth"],
             theta=saved["theta"] or LARGEST_THETA,
         ),
-        solution=Solution(r, effects, np.array(saved["kept"], dtype=bool), scale, float(saved["sse"])),
+        solution=solution,
         covariance=Covariance(number_from_json(saved["dispersion"]), estimate_df, robust, sandwich),
         n=int(saved["n_rows"]),
         deviance=float(saved["deviance"]),

@@ -1,6 +1,6 @@
 """Passes over the rows for least squares, in which the response is y less the offset."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial, reduce
 from typing import Any
 
@@ -21,15 +21,22 @@ from regsel_formula.parallel import ahead
 _SMALLEST, _LARGEST = 1e-140, 1e140
 
 
-def compress_frame(encoder: Encoder, frame: ModelFrame) -> RFactor:
+Compressed = RFactor | AbsorbedRFactor
+
+
+def compress_frame(encoder: Encoder, frame: ModelFrame) -> Compressed:
     with np.errstate(over="ignore", invalid="ignore"):
         return checked(encoder, frame.reduce(partial(compress_batch, encoder), merge, "fitting"))
 
 
-def checked(encoder: Encoder, compressed: Any) -> RFactor:
-    """The R factor of all the rows, unless a column is too extreme for it."""
-    rfactor: RFactor = compressed.expanded()
-    peak = np.maximum(rfactor.r.max(axis=0), -rfactor.r.min(axis=0))
+def solvable(encoder: Encoder, compressed: Compressed) -> Compressed:
+    """With the dummies written out, unless a solution can absorb them too."""
+    return compressed if encoder.apart else compressed.expanded()
+
+
+def checked(encoder: Encoder, compressed: Compressed) -> Compressed:
+    """All the rows, ready to solve, unless a column is too extreme for that."""
+    peak = (rfactor := solvable(encoder, compressed)).peaks
     if len(extreme := np.flatnonzero(~(peak < _LARGEST) | ((peak > 0) & (peak < _SMALLEST)))):
         layout = encoder.layout
         name = ["The weight", *layout.names[layout.intercept :], encoder.response.name][extreme[0]]
@@ -37,18 +44,26 @@ def checked(encoder: Encoder, compressed: Any) -> RFactor:
     return rfactor
 
 
-def compress_batch(encoder: Encoder, batch: Batch) -> Any:
-    """An RFactor or an AbsorbedRFactor: either merges with its like, and is an RFactor once `expanded`."""
+def compress_batch(encoder: Encoder, batch: Batch) -> Compressed:
     values, y, offset, weights, _ = encoder.observations(batch)
-    large = encoder.large_factor
-    blocks = (large.rest if large else encoder).blocks(values, y - offset)
-    weighted = ((rows, block, None if weights is None else weights[rows]) for rows, block in blocks)
-    if not large:
-        return compress((block, w) for _, block, w in weighted)
-    codes = values[large.name]
-    return reduce(
-        merge, (AbsorbedRFactor.of(large.columns, block, w, codes[rows]) for rows, block, w in weighted)
+    return compress_rows(encoder, values, y - offset, weights)
+
+
+def compress_rows(
+    encoder: Encoder, values: Mapping[str, Any], y: Floats, weights: Floats | None
+) -> Compressed:
+    """What it gives merges with its like, and is an RFactor once `expanded`."""
+
+    def weights_of(rows: slice) -> Floats | None:
+        return None if weights is None else weights[rows]
+
+    if not (large := encoder.large_factor):
+        return compress((block, weights_of(rows)) for rows, block in encoder.blocks(values, y))
+    blocks = large.blocks(values, y)
+    parts = (
+        AbsorbedRFactor.of(large.columns, block, weights_of(rows), codes) for rows, block, codes in blocks
     )
+    return reduce(AbsorbedRFactor.merge, parts)
 
 
 def compress_folds(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regsel_formula.design.batch import Batch
-from regsel_formula.design.design import Design, learn_design
+from regsel_formula.design.design import MATRICES, Design, check_memory, learn_design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition, all_but_each
@@ -17,6 +17,7 @@ from regsel_formula.design.schema import Schema, summarize_batch
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import NullSpace
+from regsel_formula.linalg.sparse_rows import Matrix, written_out
 from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.estimate import Estimate, PointEstimate
@@ -24,10 +25,12 @@ from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fitter
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.compression import (
+    Compressed,
     compress_batch,
     compress_folds,
     compress_frame,
     merge,
+    solvable,
     sum_over_rows,
 )
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
@@ -43,22 +46,29 @@ class LeastSquaresFitter(Fitter):
     """Least squares, from the R factor of all the design's columns. R factors of separate rows merge."""
 
     def __init__(
-        self, design: Design, family: Family, robust: str | None, rfactor: RFactor | None = None
+        self, design: Design, family: Family, robust: str | None, compressed: Compressed | None = None
     ) -> None:
         super().__init__(design, family, robust)
-        self.rfactor = rfactor or compress_frame(design.encoder, design.frame)
+        self.compressed = compressed or compress_frame(design.encoder, design.frame)
+
+    @cached_property
+    def rfactor(self) -> RFactor:
+        """With the dummies of a large factor written out."""
+        if not isinstance(self.compressed, RFactor):
+            check_memory(self.design, MATRICES)
+        return self.compressed.expanded()
 
     def solve(self, terms: Sequence[int]) -> Estimate:
-        return (
-            self._with_all_terms if len(terms) == len(self.all_terms) else self._estimate(*self.only(terms))
-        )
+        if len(terms) == len(self.all_terms):
+            return self._with_all_terms
+        return self._estimate(*self._only(self.compressed, terms))
 
     @cached_property
     def _with_all_terms(self) -> Estimate:
-        return self._estimate(self.design.encoder, self.rfactor)
+        return self._estimate(self.design.encoder, self.compressed)
 
-    def _estimate(self, encoder: Encoder, rfactor: RFactor) -> Estimate:
-        solution, n = rfactor.solve(encoder.layout.columns), rfactor.n_rows
+    def _estimate(self, encoder: Encoder, compressed: Compressed) -> Estimate:
+        solution, rfactor, n = compressed.solve(encoder.layout.columns), compressed.pooled, compressed.n_rows
         df = n - solution.rank
         return Estimate(
             encoder=encoder,
@@ -75,25 +85,34 @@ class LeastSquaresFitter(Fitter):
 
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> tuple[Encoder, RFactor]:
         """The encoder and the R factor of some of the terms, without going back to the rows."""
-        old, rfactor = self.design.encoder, self.rfactor
-        if (new := old.only(terms, keep_working_centers)) is old:
-            return old, rfactor
-        columns = np.concatenate([[0], concatenate(old.layout.term_columns[term] for term in terms), [-1]])
-        r = recenter(rfactor.r, old.layout, old.working_centers, new.working_centers)[:, columns]
-        return new, RFactor(r, rfactor.n_rows, rfactor.spread[columns])
+        encoder, rfactor = self._only(self.rfactor, terms, keep_working_centers)
+        return encoder, rfactor.expanded()
 
-    def fitted_changes(self, terms: Sequence[int], coordinates: Floats) -> Floats:
+    def _only(
+        self, compressed: Compressed, terms: Sequence[int], keep_working_centers: bool = True
+    ) -> tuple[Encoder, Compressed]:
+        old = self.design.encoder
+        if (new := old.only(terms, keep_working_centers)) is old:
+            return old, compressed
+        columns = np.concatenate([[0], concatenate(old.layout.term_columns[term] for term in terms), [-1]])
+        return new, compressed.only(columns, _recentering(old, new))
+
+    def fitted_changes(self, terms: Sequence[int], coordinates: Matrix) -> Floats:
         """(rows of the R factor, changes): how the model's fitted values move if its effects move by each row."""
         encoder, rfactor = self.only(terms)
-        columns = encoder.layout.columns
-        return np.asarray(rfactor.r[:, columns] @ (rfactor.solve(columns).inverse @ coordinates.T))
+        changes = self.solve(terms).solution.inverse @ written_out(coordinates).T
+        return np.asarray(rfactor.r[:, encoder.layout.columns] @ changes)
 
     @cached_property
     def full(self) -> tuple[PointEstimate, CriterionContext]:
         """Where the first columns already fit every row, the thousands behind them are not factored."""
-        encoder, rfactor, n = self.design.encoder, self.rfactor, self.rfactor.n_rows
+        encoder, rfactor, n = self.design.encoder, self.compressed, self.compressed.n_rows
         columns, intercept = encoder.layout.columns, encoder.layout.intercept
-        if len(columns) <= n + 8 or (leading := rfactor.solve(columns[: n + 8])).rank < n:
+        if (
+            len(columns) <= n + 8
+            or not isinstance(rfactor, RFactor)
+            or (leading := rfactor.solve(columns[: n + 8])).rank < n
+        ):
             return super().full
         coef = np.pad(leading.coef, (0, len(columns) - n - 8))
         point = PointEstimate(
@@ -155,10 +174,13 @@ class LeastSquaresFitter(Fitter):
         if not is_alike or not own.layout.can_shift(moved):
             return self.on(design)
         # Only centers differ, so the training rows' own columns are combinations of those compressed.
-        merged = compressed.expanded()
-        r = recenter(merged.r, own.layout, whole.working_centers, own.working_centers)
-        rfactor = RFactor.of(r, schema.n)
+        merged = solvable(own, compressed)
+        moved_rows = merged.recombined(_recentering(whole, own))
         # What is left of a column may be only rounding, as of x:t where t is constant.
-        if (rfactor.spread < _MOST_CANCELLED * merged.spread).any():
+        if (moved_rows.pooled.spread < _MOST_CANCELLED * merged.pooled.spread).any():
             return self.on(design)
-        return LeastSquaresFitter(design, self.family, self.robust, rfactor)
+        return LeastSquaresFitter(design, self.family, self.robust, moved_rows)
+
+
+def _recentering(old: Encoder, new: Encoder) -> Callable[[Floats], Floats]:
+    return partial(recenter, layout=old.layout, old=old.working_centers, new=new.working_centers)

@@ -77,6 +77,3 @@ class ShrunkenEstimate(Estimate):
 
         encoder = self.encoder.with_layout(self.among, keep_working_centers=False)
         return replace(self, encoder=encoder, solution=self.reported.mapped(padded))
-
-    def coordinates(self, block: Floats) -> Floats:
-        return block[:, self.layout.first : -1] @ self.solution.root

@@ -4,10 +4,12 @@ import numpy as np
 
 from regsel_formula.errors import ModelError, suggest
 from regsel_formula.inference.anova import with_higher_terms
+from regsel_formula.linalg.absorbed_solution import AbsorbedSolution
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.linalg.solution import Solution
 from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.models.testing import Tester
 
 
 def coefficients_named(estimate: Estimate, name: str | None) -> list[int]:
@@ -53,6 +55,10 @@ def term_strengths(estimate: Estimate) -> tuple[Floats, str]:
         strengths, measure = coefficient_strengths(estimate)
         return np.array([strengths[columns].max(initial=0) for columns in by_term]), measure
     whole, kept = estimate.reported, estimate.solution.kept
+    if isinstance(whole, AbsorbedSolution):
+        pairs = zip(by_term, map(whole.others, with_higher_terms(estimate)), strict=True)
+        tests = (Tester(estimate).test_given(whole, whole.effects, own, given) for own, given in pairs)
+        return np.array([test.SS for test in tests]), "sums of squares"
     solution = Solution(whole.r[:, kept], whole.effects, kept[kept], whole.scale[kept], whole.sse)
     places, squares = np.cumsum(kept) - 1, np.zeros(len(by_term))
     with threads_for(len(kept), len(kept)):

@@ -1,0 +1,143 @@
+"""A matrix with a few full columns, and few entries in the others: as rows with a large factor's dummies are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, overload
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from regsel_formula.linalg.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SparseRows:
+    """Its products, with `@`, cost in proportion to its entries.
+
+    Attributes:
+        sparse: Of the whole shape, and zero in the full columns.
+        full: (rows, places): the full columns, which lie at `places`.
+    """
+
+    sparse: csr_array
+    full: Floats
+    places: Ints
+
+    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to this class
+
+    def __len__(self) -> int:
+        return len(self.full)
+
+    @property
+    def width(self) -> int:
+        return int(self.sparse.shape[1])
+
+    def __getitem__(self, rows: Any) -> "SparseRows":
+        return SparseRows(self.sparse[rows], self.full[rows], self.places)
+
+    @overload
+    def __matmul__(self, other: "SparseRows") -> "SparseRows": ...
+    @overload
+    def __matmul__(self, other: Floats) -> Floats: ...
+    def __matmul__(self, other: "Matrix") -> "Matrix":
+        if not isinstance(other, SparseRows):
+            product: Floats = self.sparse @ other
+            product += self.full @ other[self.places]
+            return product
+        sparse = self.sparse @ other.sparse
+        if (reached := other.sparse[self.places]).nnz:
+            sparse = sparse + csr_array(self.full) @ reached
+        return SparseRows(sparse, self @ other.full, other.places)
+
+    def __rmatmul__(self, other: Floats) -> Floats:
+        product: Floats = other @ self.sparse
+        product[..., self.places] = other @ self.full
+        return product
+
+    def __sub__(self, other: "SparseRows") -> "SparseRows":
+        return SparseRows(self.sparse - other.sparse, self.full - other.full, self.places)
+
+    def inner(self, first: int) -> "SparseRows":
+        """The columns from `first` to the last but one. Those left out must be full ones."""
+        own, shape = self.sparse, (len(self), self.width - first - 1)
+        sparse = csr_array((own.data, own.indices - first, own.indptr), shape)
+        return SparseRows(sparse, self.full[:, first:-1].real, self.places[first:-1] - first)
+
+    def columns(self, wanted: Ints) -> Floats:
+        picks = np.zeros((self.width, len(wanted)))
+        picks[wanted, np.arange(len(wanted))] = 1
+        return self @ picks
+
+    def entries(self) -> csr_array:
+        """All that are not zero, in order."""
+        spread = one_in_each_row(self.places, np.ones(len(self.places)), self.width)
+        whole: csr_array = self.sparse + csr_array(self.full) @ spread
+        whole.sort_indices()
+        return whole
+
+    def with_full(self, full: Floats) -> "SparseRows":
+        """With other values in the full columns, and maybe with more rows, which have nothing else."""
+        more = csr_array((len(full) - len(self), self.width))
+        return SparseRows(vstack([self.sparse, more], format="csr"), full, self.places)
+
+    @classmethod
+    def stack(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
+        sparse = vstack([part.sparse for part in parts], format="csr")
+        return cls(sparse, np.vstack([part.full for part in parts]), parts[0].places)
+
+
+Matrix = Floats | SparseRows
+
+
+def one_in_each_row(columns: Ints, values: Floats, width: int) -> csr_array:
+    """A row whose column is negative is empty."""
+    is_set = columns >= 0
+    ends = np.concatenate([[0], np.cumsum(is_set)])
+    return csr_array((values[is_set], columns[is_set], ends), (len(columns), width))
+
+
+def with_entries(sparse: csr_array, values: Floats) -> csr_array:
+    return csr_array((values, sparse.indices, sparse.indptr), sparse.shape)
+
+
+def written_out(matrix: Matrix) -> Floats:
+    if not isinstance(matrix, SparseRows):
+        return matrix
+    dense: Floats = matrix.sparse.toarray().astype(matrix.full.dtype, copy=False)
+    dense[:, matrix.places] = matrix.full
+    return dense
+
+
+def full_part(matrix: Matrix) -> Floats:
+    """A view of the full columns."""
+    return matrix.full if isinstance(matrix, SparseRows) else matrix
+
+
+def row_squares(matrix: Matrix) -> Floats:
+    """The squared length of each row."""
+    if not isinstance(matrix, SparseRows):
+        return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+    squared = with_entries(matrix.sparse, matrix.sparse.data**2)
+    return np.asarray(row_squares(matrix.full) + squared @ np.ones(matrix.width))
+
+
+def scale_rows(matrix: Matrix, factors: Floats) -> Matrix:
+    """It may be overwritten."""
+    if not isinstance(matrix, SparseRows):
+        matrix *= factors[:, None]
+        return matrix
+    values = matrix.sparse.data * np.repeat(factors, np.diff(matrix.sparse.indptr))
+    return replace(matrix, sparse=with_entries(matrix.sparse, values), full=matrix.full * factors[:, None])
+
+
+def stack_rows(parts: Sequence[Any]) -> Matrix:
+    return SparseRows.stack(parts) if isinstance(parts[0], SparseRows) else np.concatenate(parts)
+
+
+def sum_rows(matrix: Matrix, groups: Ints, count: int) -> Matrix:
+    """A row for each of so many groups."""
+    if not isinstance(matrix, SparseRows):
+        sums = np.array([np.bincount(groups, column, count) for column in matrix.T], float)
+        return sums.reshape(-1, count).T
+    members = one_in_each_row(groups, np.ones(len(groups)), count).T.tocsr()
+    return SparseRows(members @ matrix.sparse, members @ matrix.full, matrix.places)
