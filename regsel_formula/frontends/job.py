@@ -1,6 +1,5 @@
 """One analysis of files, as `regsel fit` and `regsel run` ask for it."""
 
-import glob
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from regsel_formula.errors import RegselError
 from regsel_formula.language.plan import Plan, response_of
 from regsel_formula.tables import ReadOptions, open_table
 from regsel_formula.tables.model import Table
+from regsel_formula.tables.source import matching
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class Job:
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | None]) -> None:
     """Before the work: a slip in a path should cost neither a long search nor the data."""
-    files = [file for path in inputs if path is not None for file in [path, *glob.glob(path, recursive=True)]]
+    files = [file for path in inputs if path is not None for file in [path, *matching(path)]]
     taken = dict.fromkeys(map(os.path.realpath, files), "is also read")
     for output in (path for path in outputs if path is not None):
         real = os.path.realpath(output)

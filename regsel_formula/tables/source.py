@@ -88,16 +88,13 @@ def find(pattern: str) -> list[Source]:
         raise DataError(
             f"{pattern} is a URL, and only local files are read. Download it, or read it with Dask."
         )
-    path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
+    path = _expanded(pattern)
     if os.path.isdir(path):
         example = os.path.join(pattern, "*.parquet")
         raise DataError(
             f'{pattern} is a folder. Name a file in it, or several with a glob such as "{example}".'
         )
-    if path == "-" or os.path.exists(path):
-        return [Source.of(path)]
-    # Excel keeps a lock file ~$name.xlsx beside a workbook that is open.
-    names = [n for n in glob.glob(path, recursive=True) if os.path.isfile(n) and Path(n).name[:2] != "~$"]
+    names = ["-"] if path == "-" else matching(pattern)
     if not names:
         folder = os.path.dirname(path)
         near = [os.path.join(folder, name) for name in sorted(glob.glob("*", root_dir=folder or None))]
@@ -106,6 +103,18 @@ def find(pattern: str) -> list[Source]:
             f'No file {"matches" if re.search(r"[*?]", path) else "is named"} "{pattern}". {advice}'
         )
     return [Source.of(name) for name in sorted(names, key=_natural_order)]
+
+
+def matching(pattern: str) -> list[str]:
+    """The paths that would be read for a path or glob. None is opened."""
+    if os.path.exists(path := _expanded(pattern)):
+        return [path]
+    # Excel keeps a lock file ~$name.xlsx beside a workbook that is open.
+    return [n for n in glob.glob(path, recursive=True) if os.path.isfile(n) and Path(n).name[:2] != "~$"]
+
+
+def _expanded(pattern: str) -> str:
+    return pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)
 
 
 def catalog_beside(source: Source) -> Source | None:

@@ -202,6 +202,8 @@ def test_a_command_called_within_another_program_leaves_its_garbage_collector_al
         ("fit y~x d.csv --save d.csv", "it is also read"),
         ("fit y~x d.csv --report ./d.csv", "it is also read"),
         ("fit y~x *.csv --save d.csv", "it is also read"),
+        ("fit y~x ~/d.csv --save d.csv", "it is also read"),
+        ("fit y~x ~/*.csv --report d.csv", "it is also read"),
         ("fit y~x d.csv --save a --report a", "named for two outputs"),
         ("fit y~x d.csv --save .", "it is a folder"),
         ("fit y~x d.csv --save no/a.json", "a folder that does not exist"),
@@ -215,7 +217,9 @@ def test_a_command_called_within_another_program_leaves_its_garbage_collector_al
         ("predict none.json d.csv", "Cannot read none.json"),
     ],
 )
-def test_a_refusal_names_its_cause_and_changes_no_file(model, arguments, message):
+def test_a_refusal_names_its_cause_and_changes_no_file(model, monkeypatch, arguments, message):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(Path.cwd()))
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     assert message in refusal(*arguments.split())
