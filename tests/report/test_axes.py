@@ -1,4 +1,6 @@
+import decimal
 import io
+import pickle
 import re
 from itertools import pairwise
 
@@ -77,3 +79,17 @@ def test_no_text_has_a_computers_exponent(unit, directives, kinds):
         assert not [
             text for text in labels(figure.findobj(Text)) if re.search(r"\de[-+−]?\d|mathdefault", text)
         ]
+
+
+def test_numbers_do_not_depend_on_the_programs_decimal_context():
+    with decimal.localcontext(prec=2, rounding=decimal.ROUND_DOWN):
+        assert number(448_213) == "448,200"
+        assert tick_numbers([0.125, 0.25]) == ["0.125", "0.250"]
+        assert interval_numbers([1.236, 0.5, 2.0], -2) == ["1.24", "0.50", "2.00"]
+
+
+def test_a_figure_with_a_logarithmic_axis_can_be_sent_to_another_process():
+    rng = np.random.default_rng(0)
+    figure = rs.fit("y ~ x | lasso()", {"x": np.arange(30), "y": rng.normal(np.arange(30))}).plot("cv")
+
+    assert pickle.loads(pickle.dumps(figure)).axes[0].xaxis.get_major_formatter()(0.01) == "0.01"

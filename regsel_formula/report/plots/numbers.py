@@ -1,8 +1,9 @@
 """Numbers as a paper prints them: 448,200 and 0.00012, and only beyond those 4.5×10¹²."""
 
 import math
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # The powers of ten that are written out.
@@ -10,6 +11,14 @@ _PLAIN = range(-5, 9)
 _MOST_DIGITS = 15
 
 
+@contextmanager
+def _own_precision() -> Iterator[None]:
+    """Decimals round by the thread's context, which the user's program may have changed."""
+    with localcontext(Context(28, ROUND_HALF_EVEN, traps=[])):
+        yield
+
+
+@_own_precision()
 def number(value: float, digits: int = 4, zeros: bool = False) -> str:
     """To so many significant digits, of which trailing zeros are kept only if asked for."""
     if not math.isfinite(value):
@@ -27,6 +36,7 @@ def distinct_numbers(values: Iterable[float], digits: int = 4) -> list[str]:
     return texts
 
 
+@_own_precision()
 def interval_numbers(values: Sequence[float], last_place: int) -> list[str]:
     """An estimate and its limits, to that power of ten, or a lower one that gives their distance two digits."""
     largest, width = max(map(abs, values)), max(values) - min(values)
@@ -38,6 +48,7 @@ def interval_numbers(values: Sequence[float], last_place: int) -> list[str]:
     return [_written(Decimal(value).quantize(unit), Decimal(largest), 1000) for value in values]
 
 
+@_own_precision()
 def tick_numbers(values: Iterable[float]) -> list[str]:
     """Round numbers in one style, all to the same last place."""
     values = list(values)

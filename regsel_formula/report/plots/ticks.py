@@ -19,13 +19,17 @@ def tidy(axis: Axis) -> None:
     """Names and dates are left as they are."""
     if axis.get_scale() == "log":
         axis.set_major_locator(_LogTicks())
-        axis.set_major_formatter(lambda value, _: number(value, 12))
+        axis.set_major_formatter(_log_label)
         axis.set_minor_locator(NullLocator())
         axis.set_minor_formatter(NullFormatter())
     elif isinstance(axis.get_major_formatter(), ScalarFormatter):
         axis.set_major_formatter(_Plain())
         if isinstance(locator := axis.get_major_locator(), MaxNLocator):
             axis.set_major_locator(_EvenTicks(locator))
+
+
+def _log_label(value: float, place: float | None = None) -> str:
+    return number(value, 12)
 
 
 class _Plain(Formatter):
@@ -109,7 +113,7 @@ class _LogTicks(_RoomyTicks):
         return super().room_needed(np.log(ticks), np.log(low), np.log(high))
 
     def labels(self, ticks: Any) -> list[str]:
-        return [number(tick, 12) for tick in ticks]
+        return list(map(_log_label, ticks))
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         return (v0 / 2, v1 * 2) if v0 == v1 else (v0, v1)
