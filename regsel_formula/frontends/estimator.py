@@ -13,6 +13,7 @@ from regsel_formula.language.plan import Plan
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.families import FAMILIES
+from regsel_formula.models.prediction import PredictionOptions
 from regsel_formula.result import GroupResults
 from regsel_formula.tables.columns import array_of
 
@@ -35,6 +36,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Rows with a missing value in a candidate are left out. `sample_weight` is as `weights()`."""
+        PredictionOptions(unseen=self.unseen)  # scikit-learn expects fit to refuse a bad parameter
         text = self.formula
         plan = api.parse(f"~ {text}" if isinstance(text, str) and "~" not in text else text)
         if y is None:

@@ -64,27 +64,35 @@ def as_html(table: PaperTable) -> str:
 def as_docx(table: PaperTable) -> bytes:
     """Ruled as journals have it: above and below the headings, above the statistics, and at the end."""
     docx = require("docx", "docx", "A Word file")
+    from docx.enum.section import WD_ORIENTATION
+    from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+    from docx.shared import Pt
+
     document, rows = docx.Document(), [table.headings, *table.body, *table.foot]
     grid = document.add_table(0, len(table.headings))
     # Word would give the columns equal widths, and so break the names.
     lengths, page = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)], document.sections[0]
     if sum(lengths) > 90:
-        page.orientation, page.page_width, page.page_height = 1, page.page_height, page.page_width
-    letter = min(docx.shared.Pt(5.6), (page.page_width - page.left_margin - page.right_margin) / sum(lengths))
+        page.orientation = WD_ORIENTATION.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    letter = min(Pt(5.6), (page.page_width - page.left_margin - page.right_margin) / sum(lengths))
     for column, length in zip(grid.columns, lengths, strict=True):
         column.width = int(letter * length)
     for number, texts in enumerate(rows):
         sides = ["top"] * (number in (0, 1, len(table.body) + 1)) + ["bottom"] * (number == len(rows) - 1)
         for place, (cell, text) in enumerate(zip(grid.add_row().cells, texts, strict=True)):
             paragraph = cell.paragraphs[0]
-            paragraph.alignment, paragraph.paragraph_format.space_after = 2 * (place > 0), 0
+            paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if place else WD_ALIGN_PARAGRAPH.LEFT
+            paragraph.paragraph_format.space_after = Pt(0)
             run = paragraph.add_run(text)
-            run.bold, run.font.size = not number, docx.shared.Pt(10)
-            if sides:
+            run.bold, run.font.size = not number, Pt(10)
+            if sides:  # python-docx has no borders, so they go into the cell's XML
                 lines = "".join(f'<w:{side} w:val="single" w:sz="6"/>' for side in sides)
-                borders = f"<w:tcBorders {docx.oxml.ns.nsdecls('w')}>{lines}</w:tcBorders>"
-                cell._tc.get_or_add_tcPr().append(docx.oxml.parse_xml(borders))
-    document.add_paragraph().add_run(" ".join(table.notes)).font.size = docx.shared.Pt(9)
+                borders = f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>"
+                cell._tc.get_or_add_tcPr().append(parse_xml(borders))
+    document.add_paragraph().add_run(" ".join(table.notes)).font.size = Pt(9)
     document.core_properties.author = document.core_properties.comments = ""
     document.save(stream := io.BytesIO())
     return stream.getvalue()

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
@@ -70,7 +70,7 @@ class Exportable:
 
 def table_options(usual: dict[str, Any], given: dict[str, Any]) -> TableOptions:
     """Ratios have no standard errors, so unless `show` is given they get limits instead."""
-    known = TableOptions.__dataclass_fields__
+    known = [option.name for option in fields(TableOptions)]
     for name in given.keys() - known:
         raise RegselError(f'A table has no option "{name}". {suggest(name, known, "options")}')
     options = usual | given

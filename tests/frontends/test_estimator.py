@@ -110,3 +110,11 @@ def test_by_fits_and_predicts_each_group_apart():
     model = rs.RegselRegressor("x | by(g)").fit(table, [1, -1, 2, -2, 3, -3])
 
     np.testing.assert_allclose(model.predict(table.assign(x=5)), [5, -5] * 3)
+
+
+def test_fit_refuses_a_bad_parameter_and_a_response_of_another_length(xy):
+    x, y = xy
+    with pytest.raises(ValueError, match="There is no unseen='skip'"):
+        rs.RegselRegressor(unseen="skip").fit(x, y)
+    with pytest.raises(ValueError, match="y has 89 values, but X has 90 rows"):
+        rs.RegselRegressor().fit(x, y[1:])
