@@ -12,7 +12,7 @@ from regsel_formula.directives.posing import size_rules
 from regsel_formula.directives.select import SELECT
 from regsel_formula.language.options import Directive
 from regsel_formula.language.plan import Plan, find_terms
-from regsel_formula.models.glm.likelihood import Totals
+from regsel_formula.models.glm.totals import Totals
 from regsel_formula.search.counting import count_models
 from regsel_formula.tables.model import Table
 

@@ -14,7 +14,7 @@ from scipy import optimize, stats
 import regsel_formula as rs
 from regsel_formula.models.distributions import BINOMIAL, GAMMA, POISSON
 from regsel_formula.models.ftest import log_p_value
-from regsel_formula.models.glm import newton
+from regsel_formula.models.glm import likelihood, newton
 
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning", "ignore:The .* link function")
 close = partial(np.testing.assert_allclose, rtol=2e-6, atol=1e-9)
@@ -269,3 +269,20 @@ def test_gammas_likelihood_is_rs():
         result.criteria["AIC"],
         6 - 2 * stats.gamma.logpdf(DATA.amount, shape, scale=result.fitted / shape).sum(),
     )
+
+
+@pytest.mark.parametrize("family", ["negbin", "binomial, firth=true"])
+def test_a_summary_after_a_search_fits_no_hypothesis_twice(monkeypatch, family):
+    rng, fitted, fit = np.random.default_rng(0), [], likelihood.GlmLikelihood._fit_constrained
+    x, z = rng.normal(size=(2, 150))
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(x))) if family == "negbin" else x + rng.normal(size=150) > 0
+
+    def counted(self, gaps, directions):
+        fitted.append((id(self), gaps.tolist(), directions.tolist()))
+        return fit(self, gaps, directions)
+
+    monkeypatch.setattr(likelihood.GlmLikelihood, "_fit_constrained", counted)
+    summary = rs.fit(f"y ~ x + z | family({family}) | select(BIC)", {"x": x, "z": z, "y": y}).summary()
+
+    assert "All the terms together" in summary
+    assert fitted and all(fitted.count(own) == 1 for own in fitted)

@@ -139,7 +139,10 @@ def solve(matrices: Floats, right: Floats | None) -> Floats:
 
 def pieces(count: int, block: Block) -> Iterator[slice]:
     """So many models, in runs whose values on a block fit in the cache."""
-    size = max(_CELLS_AT_ONCE // len(block.y), 4)
+    return slices(count, max(_CELLS_AT_ONCE // len(block.y), 4))
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 

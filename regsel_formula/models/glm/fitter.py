@@ -16,9 +16,10 @@ from regsel_formula.models.criteria import ErrorKind
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fitter
-from regsel_formula.models.glm.likelihood import GlmLikelihood, Totals
+from regsel_formula.models.glm.likelihood import GlmLikelihood
 from regsel_formula.models.glm.scorer import GlmScorer
 from regsel_formula.models.glm.subspaces import Subspaces
+from regsel_formula.models.glm.totals import Totals
 from regsel_formula.models.least_squares.compression import checked, compress_batch, merge
 from regsel_formula.models.least_squares.fitter import LeastSquaresFitter
 from regsel_formula.models.scorer import Scorer

@@ -1,13 +1,12 @@
 """One generalized model on its rows: its fit, and the smaller fits that its likelihood-ratio tests need."""
 
+import hashlib
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from regsel_formula.design.batch import Batch
 from regsel_formula.design.design import Design
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.errors import DataError, ModelError
@@ -15,7 +14,6 @@ from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import Solution
 from regsel_formula.models.covariance import Covariance
-from regsel_formula.models.distributions import Responses
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.family import LARGEST_THETA, Family
 from regsel_formula.models.glm.expansion import Models, expand
@@ -24,61 +22,12 @@ from regsel_formula.models.glm.firth import fit_firth
 from regsel_formula.models.glm.newton import Fits, NewtonFits, Starts, converge, newton
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
 from regsel_formula.models.glm.theta import fit_with_theta
+from regsel_formula.models.glm.totals import Totals
 from regsel_formula.models.glm.warm_start import warm_start
 from regsel_formula.models.links import INVERSE, LOGIT
 from regsel_formula.models.testing import Likelihood
 
-
-class Totals(NamedTuple):
-    """Sums over the rows: of their weights, of y and of the offset times those, and of the likelihood's constant.
-
-    Attributes:
-        least_offset: Not a sum.
-        at_edges: The weight of the rows whose response is at an edge of the range.
-    """
-
-    weight: float
-    response: float
-    offset: float
-    constant: float
-    at_edges: float
-    least_offset: float
-
-    @classmethod
-    def of(cls, encoder: Encoder, family: Family, batch: Batch) -> "Totals":
-        """Refuses a response that is out of the family's range."""
-        _, y, offset, weights, trials = encoder.observations(batch)
-        rows = Responses(y, 1.0 if weights is None else weights, trials)
-        family.check_range(encoder, batch, rows)
-        constant = 0.0 if family.is_quasi else family.distribution.constant(rows)
-        at_edges = sum((y == edge) * rows.weights for edge in family.distribution.edges)
-        each = rows.weights, y * rows.weights, offset * rows.weights, constant, at_edges
-        return cls(
-            *(float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each), float(np.min(offset))
-        )  # type: ignore[call-arg]
-
-    def merge(self, other: "Totals") -> "Totals":
-        sums = Totals(*(a + b for a, b in zip(self, other, strict=True)))
-        return sums._replace(least_offset=min(self.least_offset, other.least_offset))
-
-    def level(self, family: Family) -> float:
-        """About the intercept of the model without terms, and finite even if no row has an event."""
-        mean, edges = self.response / self.weight, family.distribution.edges
-        offset = (
-            self.least_offset if family.link is INVERSE else self.offset / self.weight
-        )  # there eta must be above 0
-        return float(family.link.apply(abs(mean - 0.01) if mean in edges else mean)) - offset
-
-    def unit(self, family: Family) -> float:
-        """About the deviance of a row of weight 1. For quasi counts, it shrinks with their unit."""
-        is_count = family.distribution.edges and not family.is_binomial
-        return min(self.response / self.weight, 1) or 1 if is_count else 1
-
-    def floor(self, family: Family) -> float:
-        """The deviance of a perfect fit: its rounding, and what Newton's method leaves of rows at the edge."""
-        if not family.distribution.edges:
-            return 1e-18 * self.weight
-        return 1e-10 * self.weight * self.unit(family) * (self.at_edges > 0) + 1e-15 * self.response
+NO_MEAN = "Without any term, the inverse link gives no mean. Add an intercept, or use the log link."
 
 
 def maximize(rows: Rows, models: Models, starts: Starts) -> Fits:
@@ -114,6 +63,7 @@ class GlmLikelihood(Likelihood):
     ) -> None:
         self._encoder, self._family, self._totals, layout = encoder, family, totals, encoder.layout
         self._design = design
+        self._constrained: dict[bytes, float] = {}
         self._basis = basis = rfactor.solve(layout.columns)
         self._rows = Rows.encode(
             design,
@@ -132,9 +82,7 @@ class GlmLikelihood(Likelihood):
             coef = warm_start(self._rows, Models(free[None], coef[None], np.array([LARGEST_THETA])))[0]
         self._fit = self._maximize(self._rows, free, coef, self._start)
         if not self._fit.deviance[0] < np.inf:
-            raise ModelError(
-                "Without any term, the inverse link gives no mean. Add an intercept, or use the log link."
-            )
+            raise ModelError(NO_MEAN)
 
     def _maximize(self, rows: Rows, free: Bools, coef: Floats, start: Floats, bar: float = np.inf) -> Fits:
         models = Models(free[None], coef[None], np.array([LARGEST_THETA]))
@@ -142,7 +90,7 @@ class GlmLikelihood(Likelihood):
 
     def _checked(self, fit: Fits) -> Fits:
         if not fit.converged[0]:
-            other = "the log link, " * (self._family.link.name == "inverse")
+            other = "the log link, " * (self._family.link is INVERSE)
             raise ModelError(
                 f"The fit of family({self._family.name}) did not converge, so it has no coefficients. "
                 f"Try {other}fewer terms, or the logarithm of a predictor that has extreme values."
@@ -216,6 +164,12 @@ class GlmLikelihood(Likelihood):
         return not self._family.firth or self._family.link is LOGIT
 
     def constrained(self, gaps: Floats, directions: Floats) -> float:
+        """Each hypothesis is fitted once, as a summary and p_search both ask for the model without terms."""
+        if (key := hashlib.sha256(gaps.tobytes() + directions.tobytes()).digest()) not in self._constrained:
+            self._constrained[key] = self._fit_constrained(gaps, directions)
+        return self._constrained[key]
+
+    def _fit_constrained(self, gaps: Floats, directions: Floats) -> float:
         if not self._rows.blocks:
             self._check_unchanged()
         count, coef = len(gaps), self._fit.models.coef[0]

@@ -8,7 +8,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import ErrorKind
 from regsel_formula.models.ftest import log_p_by_fits, log_p_value
-from regsel_formula.models.glm.expansion import expand
+from regsel_formula.models.glm.expansion import expand, slices
 from regsel_formula.models.glm.quadratics import Quadratics, bounds_toward, excess, negligible_loss
 from regsel_formula.models.glm.subset_fits import SubsetFits
 from regsel_formula.models.glm.subspaces import Spans
@@ -69,7 +69,7 @@ class GlmNeighborhood(Neighborhood):
 
     def _bound_additions(self, spans: Spans) -> tuple[Floats, Floats, Floats]:
         rows, size, parts = self._subspaces.rows, self._subspaces.stack_size(int(spans.rank.max())), []
-        for free in (spans.kept[start : start + size] for start in range(0, len(spans), size)):
+        for free in (spans.kept[some] for some in slices(len(spans), size)):
             models = replace(self._model[np.zeros(len(free), np.intp)], free=free)
             at = expand(rows, models, negligible=negligible_loss(rows))
             coef, value = at.anchor + at.step, at.deviance - at.gain

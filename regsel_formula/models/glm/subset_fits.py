@@ -10,7 +10,7 @@ from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.family import Family
 from regsel_formula.models.ftest import FTest, TestByFit
-from regsel_formula.models.glm.expansion import Models, expand
+from regsel_formula.models.glm.expansion import Models, expand, slices
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.rows import Block, Sums, weighted
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
@@ -126,7 +126,7 @@ class SubsetFits(Scorer):
             np.flatnonzero(np.tile(lacking == 0, n_folds)),
             subspaces.stack_size(int(whole.rank.max())),
         )
-        for rows in (wanted[start : start + size] for start in range(0, len(wanted), size)):
+        for rows in (wanted[some] for some in slices(len(wanted), size)):
             fits = subspaces.fit(spans[rows], coef[rows % count], self.context.null_deviance, rows // count)
             errors[rows[fits.converged]] = self._held_out(fits.models[fits.converged])
         return errors.reshape(n_folds, count), lacking

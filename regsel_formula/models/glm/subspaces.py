@@ -11,10 +11,11 @@ from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.partition import Partition
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, invert_upper, upper_factor
 from regsel_formula.models.family import Family
-from regsel_formula.models.glm.expansion import Models, Stack
-from regsel_formula.models.glm.likelihood import Totals, maximize
+from regsel_formula.models.glm.expansion import Models, Stack, slices
+from regsel_formula.models.glm.likelihood import maximize
 from regsel_formula.models.glm.newton import Fits, Starts
 from regsel_formula.models.glm.rows import Rows
+from regsel_formula.models.glm.totals import Totals
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.factoring import factor_models
 
@@ -135,7 +136,7 @@ class Subspaces:
         sound = np.flatnonzero(is_sound)
         sound = sound[np.argsort(models.free[sound].sum(axis=1), kind="stable")]
         size = self.stack_size(models.width)
-        for part in (sound[start : start + size] for start in range(0, len(sound), size)):
+        for part in (sound[some] for some in slices(len(sound), size)):
             yield part, maximize(rows, models[part], Starts(starts.coef[part], starts.deviance))
         for row in np.flatnonzero(~is_sound)[:, None]:
             yield row, self._fit_alone(rows, models[row], starts.coef[row])

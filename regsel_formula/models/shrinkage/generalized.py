@@ -8,8 +8,8 @@ import numpy as np
 
 from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths
-from regsel_formula.models.glm.expansion import Models, deviances_and_scores, expand
-from regsel_formula.models.glm.likelihood import pearson
+from regsel_formula.models.glm.expansion import Models, deviances_and_scores, expand, slices
+from regsel_formula.models.glm.likelihood import NO_MEAN, pearson
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
 from regsel_formula.models.links import INVERSE
@@ -47,14 +47,14 @@ class GlmSurface(Surface):
         models.coef[~fits.converged] = np.nan
         if family.distribution.edges and not family.firth:  # a separated fit is still on the move
             size = self._subspaces.stack_size(models.width)
-            for some in (slice(start, start + size) for start in range(0, len(models), size)):
+            for some in slices(len(models), size):
                 drift = lengths(self.candidates.matrix[:, :-1] @ expand(self._rows, models[some]).step.T)
                 models.coef[some][drift > 0.1] = np.nan
         return models
 
     def moments(self, members: Bools, weights: Floats) -> Iterator[Moments]:
         rows, size = self._rows, self._subspaces.stack_size(self.candidates.matrix.shape[1])
-        for some in (slice(start, start + size) for start in range(0, len(members), size)):
+        for some in slices(len(members), size):
             spans = self._subspaces.spans(members[some])
             models, dispersions = self._fit(spans, None), np.ones(len(spans))
             if rows.family.has_dispersion:
@@ -89,9 +89,7 @@ class GlmSurface(Surface):
                 "The terms in keep= fit some rows perfectly, so they run away at any penalty. Keep fewer."
             )
         if not (self.candidates.intercept or groups.kept.any()) and self._rows.family.link is INVERSE:
-            raise ModelError(
-                "Without any term, the inverse link gives no mean. Add an intercept, or use the log link."
-            )
+            raise ModelError(NO_MEAN)
         if np.isnan(model.coef).any():
             raise ModelError(
                 "The response is at the edge of its range in every row, so there is nothing to fit."
