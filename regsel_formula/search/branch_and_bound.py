@@ -4,7 +4,6 @@ A node of the tree has decided the first few terms. No model below it fits bette
 the undecided terms too, or is smaller than the one that has none of them. Together those bound its loss.
 """
 
-import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,20 +12,27 @@ from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import ties
 from regsel_formula.search.budget import Budget
+from regsel_formula.search.deadline import Deadline
+from regsel_formula.search.gap import narrow_gap
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
-from regsel_formula.search.stepwise import stepwise_model
+from regsel_formula.search.swaps import good_model
 
 # Without pruning, so many models are fitted together.
 _AT_ONCE = 128
 
+# Each one's smallest model and its largest.
+_OpenNodes = list[tuple[Bools, Bools]]
 
-def search(shortlist: Shortlist, seconds: float, prunes: bool = True, budget: Budget | None = None) -> bool:
+
+def search(
+    shortlist: Shortlist, deadline: Deadline, prunes: bool = True, budget: Budget | None = None
+) -> bool:
     """Offer the shortlist every model that could join it. False if the time runs out first.
 
     Pruning supposes that no model fits better than one that contains it.
     """
-    problem, deadline = shortlist.problem, time.monotonic() + seconds
+    problem = shortlist.problem
 
     def is_promising(smallest: Bools, largest: Bools) -> bool:
         ends = problem.scorer.fit(np.array([smallest, largest]))
@@ -37,20 +43,36 @@ def search(shortlist: Shortlist, seconds: float, prunes: bool = True, budget: Bu
         )
         return bool((bound <= shortlist.cutoff[ranks]).any())
 
-    shortlist.offer(stepwise_model(problem))
-    for subsets in models(problem, is_promising if prunes else None):
-        if time.monotonic() > deadline:
-            return False
-        if budget:
-            budget.spend(3e5)
-        shortlist.offer(subsets)
-    return True
+    def finishes(nodes: _OpenNodes) -> bool:
+        for subsets in _below(problem, nodes, is_promising if prunes else None):
+            if budget:
+                budget.spend(3e5)
+            shortlist.offer(subsets)
+            if nodes and not deadline.left:
+                return False
+        return True
+
+    shortlist.offer(good_model(problem))
+    is_proven = finishes(nodes := _root(problem))
+    if prunes and not is_proven:
+        narrow_gap(shortlist, deadline, lambda: finishes(nodes.copy()))
+    return is_proven
 
 
-def models(problem: Problem, is_promising: Callable[[Bools, Bools], bool] | None = None) -> Iterator[Subsets]:
-    """The admissible models, a few or none at a time. Only promising nodes are split."""
+def models(problem: Problem) -> Iterator[Subsets]:
+    """The admissible models, a few at a time."""
+    return _below(problem, _root(problem), None)
+
+
+def _root(problem: Problem) -> _OpenNodes:
+    return [(problem.members(problem.keep)[0], np.ones(problem.n_terms, dtype=bool))]
+
+
+def _below(
+    problem: Problem, nodes: _OpenNodes, is_promising: Callable[[Bools, Bools], bool] | None
+) -> Iterator[Subsets]:
+    """Their models, a few or none at a time, after which `nodes` holds the rest. Only promising nodes are split."""
     needs = problem.members(*problem.needs) | np.eye(problem.n_terms, dtype=bool)
-    nodes = [(problem.members(problem.keep)[0], np.ones(problem.n_terms, dtype=bool))]
     leaves: list[Bools] = []
     while nodes or leaves:
         if not nodes or len(leaves) >= (1 if is_promising else _AT_ONCE):

@@ -10,7 +10,7 @@ while that stays accurate, and is otherwise fitted afresh. Nodes are opened many
 the rows, and each call of NumPy, serves them all.
 """
 
-import time
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,8 +26,10 @@ from regsel_formula.progress import progress
 from regsel_formula.search import branch_and_bound
 from regsel_formula.search.allowance import Allowance
 from regsel_formula.search.covers import EXTRA, MOST_COVERED, Groups
+from regsel_formula.search.deadline import Deadline
+from regsel_formula.search.gap import narrow_gap
 from regsel_formula.search.shortlist import Shortlist
-from regsel_formula.search.stepwise import stepwise_model
+from regsel_formula.search.swaps import good_model
 from regsel_formula.search.term_masks import TermMasks
 
 # In units of chi-square: a fresh fit stops when a step would gain less than this; and an inherited expansion
@@ -38,8 +40,8 @@ _NODE_CELLS = 2**20
 _HOPE = 1.3
 # Each node holds a square matrix of all the columns, so past this many it is quicker to fit small models in turn.
 _MOST_COLUMNS = 400
-# A search that lasts this long can afford a stepwise search, whose model it must be able to return.
-_LONG_SECONDS = 1.0
+# A search that lasts this long can afford steps and swaps, whose model it must be able to return.
+_LONG_SECONDS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,21 +64,22 @@ class _Nodes(Stack):
     parent: Ints
 
 
-def search(shortlist: Shortlist, scorer: GlmScorer, seconds: float) -> bool:
+def search(shortlist: Shortlist, scorer: GlmScorer, deadline: Deadline) -> bool:
     """Offer the shortlist every model that could join it. False if the time runs out first."""
     problem, context = shortlist.problem, scorer.context
     # A saturated model bounds nothing, and Firth's held-out deviance has no bound at all.
     is_hopeless = context.full_rank >= context.n or (scorer.family.firth and problem.criterion.predicts)
     if is_hopeless or sum(scorer.widths) > _MOST_COLUMNS or problem.max_size <= len(problem.keep) + 1:
-        return branch_and_bound.search(shortlist, seconds, prunes=False)
-    began, has_stepped = time.monotonic(), False
+        return branch_and_bound.search(shortlist, deadline, prunes=False)
+    briefly, has_stepped = Deadline(_LONG_SECONDS, deadline), False
     with progress("exact search", unit="nodes") as bar, np.errstate(all="ignore"):
         tree = _Tree(shortlist, scorer)
         while len(tree.waiting):
-            if not has_stepped and (tree.is_blind or time.monotonic() > began + min(_LONG_SECONDS, seconds)):
+            if not has_stepped and (tree.is_blind or not briefly.left):
                 has_stepped = True
-                tree.offer(stepwise_model(problem))
-            if time.monotonic() > began + seconds:
+                tree.offer(good_model(problem))
+            if has_stepped and not deadline.left:
+                narrow_gap(shortlist, deadline, lambda: tree.search_again(deadline))
                 return False
             bar.advance(tree.advance())
     return True
@@ -117,6 +120,16 @@ class _Tree:
                 _Nodes.join([part[0] for part in opened]), Quadratics.join([part[1] for part in opened])
             )
         return len(nodes)
+
+    def search_again(self, deadline: Deadline) -> bool:
+        """Go through the waiting nodes by the shortlist's present cutoffs, on a copy, if there is time."""
+        self.allowance.follow()
+        own = copy(self)
+        own.waiting = self.waiting[self.allowance.level(self.waiting.bound) <= self._limits(self.waiting)]
+        own.parents = self.parents[np.arange(self.waiting.parent[-1] + 1)]
+        while len(own.waiting) and deadline.left:
+            own.advance()
+        return not len(own.waiting)
 
     def _open(self, nodes: _Nodes) -> list[tuple[_Nodes, Quadratics]]:
         """The nodes that no bound prunes, with their expansions."""

@@ -1,7 +1,6 @@
 """Exact search: the proven best models, by enumeration or by branch and bound."""
 
 import sys
-import time
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +15,8 @@ from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import branch_and_bound, dual_tree
 from regsel_formula.search.budget import Budget, OverBudget
 from regsel_formula.search.counting import count_models
+from regsel_formula.search.deadline import Deadline
+from regsel_formula.search.gap import least_loss
 from regsel_formula.search.least_squares import triangles
 from regsel_formula.search.least_squares.enumeration import enumerate_models, enumeration_work
 from regsel_formula.search.listing import list_all
@@ -33,6 +34,8 @@ _EASY_WORK, _BEFORE_LOADING = 6e8, Budget(1.5e9)
 # With more terms, it would hardly ever finish.
 _MOST_EASY_TERMS = 50
 
+_Method = Literal["best", "subsets", "all"]
+
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
@@ -42,25 +45,34 @@ class Ranking:
         subsets: Best first; for "subsets", by rank and then best first.
         winner: The row of the best model by the criterion and the rule for ties.
         proven: False if time ran out, or if a fit did not converge.
+        gap: By how much, at most, some admissible model's loss is below that of every one listed.
+        is_interrupted: Whether Ctrl-C ended the search.
     """
 
     subsets: Subsets
     winner: int
     proven: bool
+    gap: float = 0.0
+    is_interrupted: bool = False
 
 
-def search(
-    problem: Problem, method: Literal["best", "subsets", "all"], top: int, time_limit: float
-) -> Ranking:
-    """The `top` best models overall or of each rank, or all of them."""
+def search(problem: Problem, method: _Method, top: int, time_limit: float) -> Ranking:
+    """The `top` best models overall or of each rank, or all of them. Ctrl-C acts as the time limit does."""
+    deadline = Deadline(time_limit)
+    with deadline.ended_by_ctrl_c():
+        return _search(problem, method, top, deadline)
+
+
+def _search(problem: Problem, method: _Method, top: int, deadline: Deadline) -> Ranking:
+    bound = -np.inf
     if method == "all":
         quadratic = problem.scorer.candidates if isinstance(problem.scorer, LeastSquaresScorer) else None
         batches = enumerate_models(problem, quadratic) if quadratic else branch_and_bound.models(problem)
-        subsets, proven = list_all(problem, batches, time_limit)
+        subsets, proven = list_all(problem, batches, deadline)
     else:
         shortlist = Shortlist(problem, top, by_rank=method == "subsets")
-        proven = _fill(shortlist, time_limit)
-        subsets = problem.score(shortlist.leaders().members)
+        proven = _fill(shortlist, deadline)
+        subsets, bound = problem.score(shortlist.leaders().members), shortlist.bound
     if not len(subsets) and not proven:
         raise ModelError("Time ran out before any model was found. Raise time_limit=.")
     if not len(subsets):
@@ -68,30 +80,38 @@ def search(
             "No model meets all of keep=, size=, max_size= and the hierarchy, with fewer coefficients than "
             "the rows allow. Loosen one of them."
         )
-    proven &= not problem.scorer.failures
-    return Ranking(subsets, int(problem.best_first(subsets)[0]) if method == "subsets" else 0, proven)
+    winner = int(problem.best_first(subsets)[0]) if method == "subsets" else 0
+    if proven and not problem.scorer.failures:
+        return Ranking(subsets, winner, True, 0.0, deadline.is_interrupted)
+    if problem.scorer.failures or bound == -np.inf:  # a model whose fit failed has been passed over
+        bound = least_loss(problem)
+    best = float(problem.losses(subsets[winner : winner + 1])[0, 0])
+    return Ranking(subsets, winner, False, best - bound if best > bound else 0.0, deadline.is_interrupted)
 
 
 def near_best(problem: Problem, distance: float, most: int, time_limit: float) -> tuple[Subsets, bool, bool]:
     """The models within this distance of the best, in order; whether that is proven; and whether they are cut short."""
-    deadline, first = time.monotonic() + time_limit, search(problem, "best", 1, time_limit / 2)
+    deadline, first = Deadline(time_limit), _search(problem, "best", 1, Deadline(time_limit / 2))
     window = BestWindow(problem, first.subsets, distance, most)
-    proven = _fill(window, max(deadline - time.monotonic(), time_limit / 2)) and not problem.scorer.failures
+    proven = _fill(window, Deadline(max(deadline.left, time_limit / 2))) and not problem.scorer.failures
     return window.leaders(), proven, window.is_cut
 
 
-def _fill(shortlist: Shortlist, time_limit: float) -> bool:
+def _fill(shortlist: Shortlist, deadline: Deadline) -> bool:
     """Any scorer can be searched, but these two allow much faster ways."""
     scorer = shortlist.problem.scorer
     if isinstance(scorer, LeastSquaresScorer):
-        return _search_quadratic(shortlist, scorer.candidates, time_limit)
+        return _search_quadratic(shortlist, scorer.candidates, deadline)
     if isinstance(scorer, GlmScorer):
-        return dual_tree.search(shortlist, scorer, time_limit)
-    return branch_and_bound.search(shortlist, time_limit)
+        return dual_tree.search(shortlist, scorer, deadline)
+    return branch_and_bound.search(shortlist, deadline)
 
 
-def within(problem: Problem, cutoff: float, budget: Budget) -> Subsets:
-    """Every least-squares model whose loss is at most this, if the budget allows."""
+def within(problem: Problem, cutoff: float, budget: Budget, searched: Problem) -> Subsets:
+    """Every least-squares model whose loss is at most this, if the budget allows.
+
+    The kernel may serve only if it takes the kernel to find the best model of the problem that was `searched`.
+    """
     assert isinstance(problem.scorer, LeastSquaresScorer)
     window, candidates = Window(problem, cutoff, budget), problem.scorer.candidates
     budget.spend(1.5e6 + 2 * candidates.matrix.size * len(candidates.matrix))
@@ -101,21 +121,30 @@ def within(problem: Problem, cutoff: float, budget: Budget) -> Subsets:
         and (work := enumeration_work(problem, candidates)) <= budget.each
     ):
         budget.spend(work)
-        _search_quadratic(window, candidates, np.inf)
+        _search_quadratic(window, candidates, Deadline(np.inf))
     elif not (budget.trial and _is_easy(window, candidates, budget.trial.limit / 3, budget.trial)):
+        if budget.trial and not _needs_kernel(searched):
+            raise OverBudget
         window, budget.trial = Window(problem, cutoff, budget), None
-        _branch(window, candidates, np.inf, budget)
+        _branch(window, candidates, Deadline(np.inf), budget)
     return window.leaders()
 
 
-def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, time_limit: float) -> bool:
+def _needs_kernel(problem: Problem) -> bool:
+    """By counted work alone, whatever this process has loaded or searched before."""
+    assert isinstance(problem.scorer, LeastSquaresScorer)
+    shortlist, candidates = Shortlist(problem, 1, by_rank=False), problem.scorer.candidates
+    return not _is_small(problem, candidates, _SMALL) and not _is_easy(shortlist, candidates, _EASY_WORK, Budget(np.inf))
+
+
+def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, deadline: Deadline) -> bool:
     problem, is_loaded = shortlist.problem, f"{__package__}.least_squares.branching" in sys.modules
     if not _is_small(problem, candidates, _SMALL // _ONCE_LOADED):
-        work = min(_EASY_WORK, time_limit * 1e9 / 4)
+        work = min(_EASY_WORK, deadline.left * 1e9 / 4)
         if not is_loaded and _is_easy(shortlist, candidates, work, _BEFORE_LOADING):
             return True
         if is_loaded or not _is_small(problem, candidates, _SMALL):
-            return _branch(shortlist, candidates, time_limit, None)
+            return _branch(shortlist, candidates, deadline, None)
     for subsets in enumerate_models(problem, candidates):
         shortlist.offer(subsets)
     return True
@@ -136,7 +165,7 @@ def _is_easy(shortlist: Shortlist, candidates: CandidateColumns, work: float, pa
 
 
 def _branch(
-    shortlist: Shortlist, candidates: CandidateColumns, time_limit: float, budget: Budget | None
+    shortlist: Shortlist, candidates: CandidateColumns, deadline: Deadline, budget: Budget | None
 ) -> bool:
     problem = shortlist.problem
     if (n_columns := sum(problem.scorer.widths)) > MOST_EXACT_COLUMNS:
@@ -145,10 +174,10 @@ def _branch(
             "Use method=forward or method=stepwise, or fewer terms."
         )
     if not jit.is_enabled():
-        return branch_and_bound.search(shortlist, time_limit, budget=budget)
+        return branch_and_bound.search(shortlist, deadline, budget=budget)
     from regsel_formula.search.least_squares import branching  # imports numba
 
-    return branching.search(shortlist, candidates, time_limit, budget)
+    return branching.search(shortlist, candidates, deadline, budget)
 
 
 def _is_small(problem: Problem, candidates: CandidateColumns, most: int) -> bool:

@@ -1,7 +1,6 @@
 """method=all: every admissible model, best first."""
 
 import math
-import time
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,16 +9,17 @@ from regsel_formula.errors import ModelError
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import progress
 from regsel_formula.search.counting import count_models
+from regsel_formula.search.deadline import Deadline
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import has_redundant_term
-from regsel_formula.search.stepwise import stepwise_model
+from regsel_formula.search.swaps import good_model
 
 MOST_LISTED = 2**20
 
 
-def list_all(problem: Problem, batches: Iterable[Subsets], seconds: float) -> tuple[Subsets, bool]:
+def list_all(problem: Problem, batches: Iterable[Subsets], deadline: Deadline) -> tuple[Subsets, bool]:
     """The models of `batches`, which has them all, in order; and whether there was time for all of them."""
-    deadline, most_terms = time.monotonic() + seconds, problem.max_size
+    most_terms = problem.max_size
     if problem.context.full_rank > problem.max_rank:  # only redundant terms take a model past this
         most_terms = min(most_terms, problem.max_rank - problem.context.intercept)
     expected, _ = count_models(problem.needs, problem.keep, problem.min_size, most_terms)
@@ -38,9 +38,7 @@ def list_all(problem: Problem, batches: Iterable[Subsets], seconds: float) -> tu
     )
     with progress("all models", total=expected, unit="models") as bar:
         for batch in batches:
-            if (
-                len(parts) > 1 or (listed and not problem.criterion.predicts)
-            ) and time.monotonic() > deadline:
+            if (len(parts) > 1 or (listed and not problem.criterion.predicts)) and not deadline.left:
                 is_complete = False
                 break
             if (listed := listed + len(batch)) > MOST_LISTED:
@@ -52,7 +50,7 @@ def list_all(problem: Problem, batches: Iterable[Subsets], seconds: float) -> tu
             bar.advance(len(batch))
     models = Subsets.join([*parts, problem.with_errors(Subsets.join(waiting))])
     if not is_complete:
-        fallback = stepwise_model(problem)
+        fallback = good_model(problem)
         if len(fallback) and not (models.members == fallback.members).all(axis=1).any():
             models = Subsets.join([models, fallback])
     return _in_order(problem, models), is_complete

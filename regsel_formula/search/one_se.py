@@ -40,9 +40,11 @@ def in_ranking(
 ) -> tuple[Ranking, str]:
     """After `best`, the best models of each smaller size are found too."""
     if method == "best":
-        smaller = exact.search(
-            replace(problem, max_rank=int(ranking.subsets.rank[0])), "subsets", top, seconds
-        )
-        ranking = replace(smaller, proven=smaller.proven and ranking.proven)
+        narrower = replace(problem, max_rank=int(ranking.subsets.rank[0]))
+        smaller = exact.search(narrower, "subsets", top, 0 if ranking.is_interrupted else seconds)
+        before, after = (problem.losses(own.subsets)[0].min() for own in (ranking, smaller))
+        gap = max(ranking.gap + after - before, 0) if after != before and not ranking.proven else ranking.gap
+        is_interrupted = ranking.is_interrupted or smaller.is_interrupted
+        ranking = Ranking(smaller.subsets, 0, smaller.proven and ranking.proven, float(gap), is_interrupted)
     row, note = _simplest(problem, ranking.subsets)
     return replace(ranking, winner=row), note

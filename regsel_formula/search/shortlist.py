@@ -16,6 +16,7 @@ class Shortlist:
         models: In order, and none of them with a redundant term.
         cutoff: For each rank, the loss that a model must reach to join.
         last: For each rank, the row of the model that sets the cutoff, or -1.
+        bound: After a search that was cut short, no model with a lower loss is still to be offered.
     """
 
     def __init__(self, problem: Problem, top: int, by_rank: bool) -> None:
@@ -23,6 +24,7 @@ class Shortlist:
         self.models = Subsets.none(problem.n_terms)
         self.cutoff: Floats = np.full(min(problem.max_rank, sum(problem.scorer.widths) + 2) + 1, np.inf)
         self.last: Ints = np.full(len(self.cutoff), -1)
+        self.bound = -np.inf
 
     def offer(self, models: Subsets) -> None:
         """Take admissible models whose `error` is a lower bound. Only the promising ones are scored."""

@@ -122,7 +122,9 @@ class _Vicinity:
 
     def _is_better(self, models: Subsets) -> Bools:
         to_beat = self._problem.losses(self._model)[1, 0]
-        return np.asarray((self._problem.losses(models)[0] < to_beat) & (models.rank <= self._problem.max_rank))
+        return np.asarray(
+            (self._problem.losses(models)[0] < to_beat) & (models.rank <= self._problem.max_rank)
+        )
 
 
 def _price(problem: Problem, model: Subsets) -> float:
@@ -158,7 +160,9 @@ def _in_doubt(problem: Problem, members: Bools, widths: Ints) -> Ints:
 def _movable(problem: Problem, members: Bools, is_free: Bools) -> Ints:
     """Those of the free terms that no other term holds in or out."""
     needed, absent = problem.closure(positions(members > is_free)), set(positions(~(members | is_free)))
-    terms = [term for term in positions(is_free) if term not in needed and absent.isdisjoint(problem.needs[term])]
+    terms = [
+        term for term in positions(is_free) if term not in needed and absent.isdisjoint(problem.needs[term])
+    ]
     return np.array(terms, np.intp)
 
 
@@ -184,7 +188,9 @@ def _projected_products(scorer: _Approximable, members: Bools, held: Bools, term
         products = _expanded_products(scorer, members, columns)
     products[np.diag_indices(len(columns))] += tabu.RIDGE
     out, rest = slice(len(first)), slice(len(first), None)
-    return np.asarray(products[rest, rest] - products[rest, out] @ np.linalg.solve(products[out, out], products[out, rest]))
+    return np.asarray(
+        products[rest, rest] - products[rest, out] @ np.linalg.solve(products[out, out], products[out, rest])
+    )
 
 
 def _expanded_products(scorer: GlmScorer, members: Bools, columns: Ints) -> Floats:

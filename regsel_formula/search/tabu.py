@@ -84,11 +84,15 @@ class _Position:
     def __init__(self, pool: Pool) -> None:
         self._pool, self._swept = pool, np.array(pool.products, order="F")
         self._starts = np.cumsum(pool.widths) - pool.widths
-        self._columns = [range(start, start + width) for start, width in np.c_[self._starts, pool.widths].tolist()]
+        self._columns = [
+            range(start, start + width) for start, width in np.c_[self._starts, pool.widths].tolist()
+        ]
         self._df, self._links = pool.df.tolist(), pool.needs.astype(float) - pool.needs.T
         self._diagonal, self._response = self._swept.diagonal()[:-1], self._swept[:-1, -1]
         alike = (np.flatnonzero(pool.widths == width) for width in set(pool.widths.tolist()) - {1})
-        self._blocks = [(terms, np.array([self._columns[term] for term in terms], np.intp)) for terms in alike]
+        self._blocks = [
+            (terms, np.array([self._columns[term] for term in terms], np.intp)) for terms in alike
+        ]
         self.members, self.signs = np.zeros_like(pool.members), np.ones(len(pool.df))
         self.obstacles, self.size, self.df = pool.needs.sum(axis=1, dtype=float), 0, 0
         for term in positions(pool.members):

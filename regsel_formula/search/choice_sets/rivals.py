@@ -60,4 +60,4 @@ def _rivals(
         context, context.full_deviance + np.array([0, price]), context.full_rank, 0
     )
     relaxed = replace(problem, scorer=LeastSquaresScorer(sliding, context), criterion=criterion)
-    return exact.within(relaxed, loss + after - before, budget).members
+    return exact.within(relaxed, loss + after - before, budget, problem).members

@@ -3,7 +3,8 @@
 The terms are decided in order of importance, for a whole batch of nodes at once. Each node carries the triangular
 factor of the undecided columns and the response, with its chosen columns projected out. To take a term is to cut off
 the triangle's first rows and columns; to leave it out is to cut off the columns and factor the rest again. The last
-cell is the residual length of the node's largest model, and so bounds all its models.
+cell is the residual length of the node's largest model, and so bounds all its models. Those with only one or two more
+columns have a sharper bound, as all such columns and pairs can be tried at once.
 """
 
 from typing import NamedTuple
@@ -22,8 +23,10 @@ from regsel_formula.search.shortlist import Shortlist
 _BATCH_CELLS = 2**17
 # Rounding moves a residual length by less than this share of the response's, even at the largest coefficients.
 _SLACK = 100 * float(np.finfo(np.float64).eps) / RANK_TOLERANCE
-# In the units of a `Budget`: a batch, a node, a cell that is factored, and a cell of a model that is fitted.
-_BATCH_WORK, _NODE_WORK, _CELL_WORK, _FIT_WORK = 1.5e5, 1000, 10, 30
+# In the units of a `Budget`: a batch, a node, and a cell that is factored, scanned for pairs or fitted.
+_BATCH_WORK, _NODE_WORK, _CELL_WORK, _PAIR_WORK, _FIT_WORK = 1.5e5, 1000, 10, 5, 30
+# Far above the rounding of a correlation.
+_BLUR = 1e-11
 
 
 class _Branches(NamedTuple):
@@ -50,12 +53,27 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
 
     is_kept = problem.members(problem.keep)
 
-    def is_open(members: Bools, length: Floats, to_come: Ints) -> Bools:
-        """Whether these models could join, with any of the terms to come, at this residual length."""
-        size, least_rank = members.sum(axis=1), members @ terms.least_rank + intercept
+    is_full_rank = problem.context.full_rank == widths.sum() + intercept
+
+    def is_open(members: Bools, length: Floats, to_come: Ints, more: int = 0) -> Bools:
+        """Whether these models could join, with terms to come that add at least so much rank, at this residual length."""
+        size, least_rank = members.sum(axis=1), members @ terms.least_rank + intercept + more
         limits = allowance.limits(least_rank, members @ widths + widths[to_come].sum() + intercept, size)
         is_sized = (size <= problem.max_size) & (size + len(to_come) >= problem.min_size)
         return np.asarray(is_sized & (allowance.level(np.maximum(length - slack, 0) ** 2) <= limits))
+
+    def could_grow(nodes: _Branches, to_come: Ints) -> Bools:
+        """Whether a model with more than the node's chosen terms could join. That with just those has been offered."""
+        largest = np.abs(nodes.triangles[:, -1, -1])
+        if not is_full_rank or not np.array_equal(terms.least_rank, widths) or not widths.all():
+            return is_open(nodes.members, largest, to_come)
+        could = is_open(nodes.members, largest, to_come, 3)
+        rows = np.flatnonzero(is_open(nodes.members, largest, to_come, 1) > could)
+        if len(rows) and len(to_come):
+            budget.spend(_BATCH_WORK / 2 + _PAIR_WORK * len(rows) * nodes.triangles[0].size)
+            for more, length in enumerate(_least_lengths(nodes.triangles[rows]), 1):
+                could[rows] |= is_open(nodes.members[rows], np.fmax(length, largest[rows]), to_come, more)
+        return could
 
     def offer(members: Bools, length: Floats | None = None) -> None:
         """Where some columns are aliased, only a fit gives a model's rank and SSE."""
@@ -66,7 +84,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
         if not is_allowed.any():
             return
         budget.spend(_BATCH_WORK)
-        if length is None or problem.context.full_rank < widths.sum() + intercept:
+        if length is None or not is_full_rank:
             budget.spend(_BATCH_WORK + _FIT_WORK * len(candidates.matrix) * float(rank[is_allowed].sum()))
             models = problem.scorer.fit(members[is_allowed])
         else:
@@ -82,7 +100,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
     waiting = [(0, _Branches(nested[:1], upper_factor(square[None])))]
     while waiting:
         place, nodes = waiting.pop()
-        nodes = nodes.take(is_open(nodes.members, np.abs(nodes.triangles[:, -1, -1]), order[place:]))
+        nodes = nodes.take(could_grow(nodes, order[place:]))
         if nodes.triangles.size > _BATCH_CELLS and (half := len(nodes.members) // 2):
             waiting += [(place, nodes.take(slice(half, None))), (place, nodes.take(slice(half)))]
         elif len(nodes.members) and place < len(order):
@@ -94,6 +112,21 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
             waiting.append(
                 (place + 1, _Branches._make(map(np.concatenate, zip(grown, without, strict=True))))
             )
+
+
+def _least_lengths(triangles: Floats) -> Floats:
+    """(2, nodes): bounds on the residual length with any one more column, and with any two."""
+    norms = np.sqrt(np.einsum("nij,nij->nj", triangles, triangles))
+    unit = triangles / np.maximum(norms, 1e-150)[:, None]
+    cosines = unit.swapaxes(1, 2) @ unit
+    among, along = cosines[:, :-1, :-1], cosines[:, -1, :-1]
+    np.einsum("nii->ni", among)[:] = 0
+    # What column j explains once i is in. A column with itself counts for nothing.
+    second = (np.abs(along[:, None] - among * along[:, :, None]) + _BLUR) ** 2
+    second /= np.maximum(1 - _BLUR - among * among, 1e-100)
+    np.einsum("nii->ni", second)[:] = 0
+    explained = np.array([(along**2).max(axis=1), (along**2 + second.max(axis=2)).max(axis=1)])
+    return np.asarray(norms[:, -1] * np.sqrt(np.maximum(1 - _BLUR - explained, 0)))
 
 
 def _split(problem: Problem, nodes: _Branches, term: int, width: int) -> tuple[_Branches, _Branches]:
