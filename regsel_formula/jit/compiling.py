@@ -17,7 +17,6 @@ import numba
 from numba.extending import typeof_impl
 
 from regsel_formula.jit.cache import CheckedCache, source_digest
-from regsel_formula.progress import is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")
@@ -127,5 +126,7 @@ class EntryPoint(Generic[Arguments]):
 
 
 def _announce(what: str) -> None:
-    if is_watched():
-        print(f"regsel: compiling {what}. This takes some seconds.", file=sys.stderr)
+    """Even where standard error is no terminal, as someone may be waiting at an editor's console or a log."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError, ValueError):
+            print(f"regsel: compiling {what}. This takes some seconds.", file=sys.stderr, flush=True)

@@ -134,7 +134,9 @@ def _needs_kernel(problem: Problem) -> bool:
     """By counted work alone, whatever this process has loaded or searched before."""
     assert isinstance(problem.scorer, LeastSquaresScorer)
     shortlist, candidates = Shortlist(problem, 1, by_rank=False), problem.scorer.candidates
-    return not _is_small(problem, candidates, _SMALL) and not _is_easy(shortlist, candidates, _EASY_WORK, Budget(np.inf))
+    return not _is_small(problem, candidates, _SMALL) and not _is_easy(
+        shortlist, candidates, _EASY_WORK, Budget(np.inf)
+    )
 
 
 def _search_quadratic(shortlist: Shortlist, candidates: CandidateColumns, deadline: Deadline) -> bool:

@@ -17,6 +17,7 @@ from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import progress
 from regsel_formula.search import tabu
 from regsel_formula.search.problem import Problem
+from regsel_formula.search.shortlist import has_redundant_term
 from regsel_formula.search.stepwise import Stepping, stepwise_model
 
 # A walk is among at most so many columns, and moves no term that is wider than that.
@@ -116,24 +117,27 @@ class _Vicinity:
         tried = tried[self._is_better(tried)]
         if not len(tried):
             return None
-        first = tried.members[problem.best_first(tried)[0]]
+        first = tried[problem.best_first(tried)[:1]]
         plain = replace(problem, criterion=replace(problem.criterion, stalls=False))
-        return Stepping("stepwise", frozenset(positions(first))).run(plain)[-1]
+        last = Stepping("stepwise", frozenset(positions(first.members))).run(plain)[-1]
+        # Among columns that are all but aliased, updates may keep other ones than a fit does.
+        last = problem.score(last.members)
+        return last if self._is_better(last)[0] else first
 
     def _is_better(self, models: Subsets) -> Bools:
-        to_beat = self._problem.losses(self._model)[1, 0]
-        return np.asarray(
-            (self._problem.losses(models)[0] < to_beat) & (models.rank <= self._problem.max_rank)
+        problem = self._problem
+        is_better = (problem.losses(models)[0] < problem.losses(self._model)[1]) & (
+            models.rank <= problem.max_rank
         )
+        return np.asarray(is_better & ~has_redundant_term(problem, models))
 
 
 def _price(problem: Problem, model: Subsets) -> float:
     """The deviance that one coefficient is worth to the criterion, at this model."""
     deviance, rank, size = float(model.deviance[0]), int(model.rank[0]), int(model.members.sum())
     rank, size = (rank, size) if size else (rank + 1, 1)
-    smaller, here, worse = problem.criterion.loss(
-        problem.context, deviance * np.array([1, 1, 1.001]), [rank - 1, rank, rank], [size - 1, size, size]
-    )
+    deviances, fewer = deviance * np.array([1, 1, 1.001]), np.array([1, 0, 0])
+    smaller, here, worse = problem.criterion.loss(problem.context, deviances, rank - fewer, size - fewer)
     price = (here - smaller) / (worse - here) * deviance / 1000
     return float(price) if 0 < price < np.inf else 0.0
 

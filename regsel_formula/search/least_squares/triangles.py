@@ -56,7 +56,7 @@ def search(shortlist: Shortlist, candidates: CandidateColumns, budget: Budget) -
     is_full_rank = problem.context.full_rank == widths.sum() + intercept
 
     def is_open(members: Bools, length: Floats, to_come: Ints, more: int = 0) -> Bools:
-        """Whether these models could join, with terms to come that add at least so much rank, at this residual length."""
+        """Whether these models could join, with terms to come that add so much rank or more, at this length."""
         size, least_rank = members.sum(axis=1), members @ terms.least_rank + intercept + more
         limits = allowance.limits(least_rank, members @ widths + widths[to_come].sum() + intercept, size)
         is_sized = (size <= problem.max_size) & (size + len(to_come) >= problem.min_size)

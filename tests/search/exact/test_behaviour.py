@@ -15,7 +15,7 @@ import pytest
 
 import regsel_formula as rs
 from regsel_formula import progress
-from regsel_formula.search import listing
+from regsel_formula.search import deadline
 from regsel_formula.search.least_squares import branching
 
 
@@ -43,7 +43,7 @@ def clock(monkeypatch):
         clock.seconds += n_nodes / 10_000
         return n_nodes
 
-    monkeypatch.setattr(branching, "time", clock)
+    monkeypatch.setattr(deadline, "time", clock)
     monkeypatch.setattr(branching._TreeSearch, "_end_round", end_round_and_tick)
 
 
@@ -77,6 +77,19 @@ def test_an_easy_search_of_thirty_terms_is_printed_without_numba():
     """)
 
     assert out == "True conditional False\n"
+
+
+def test_the_summary_of_an_easy_search_neither_loads_numba_nor_changes_once_it_is_loaded():
+    """The rivals of a model of these collinear columns are too many for the tree in NumPy."""
+    out = python("""
+        from sklearn.datasets import load_breast_cancer
+        data, formula = load_breast_cancer(as_frame=True).frame, "`mean texture` ~ . | select(BIC)"
+        before, is_loaded = rs.fit(formula, data).selective(), "numba" in sys.modules
+        import regsel_formula.search.least_squares.branching
+        print(is_loaded, before.equals(rs.fit(formula, data).selective()))
+    """)
+
+    assert out == "False True\n"
 
 
 def test_searches_work_when_numba_is_told_not_to_compile():
@@ -131,7 +144,7 @@ def test_a_size_is_met_even_when_there_is_no_time():
 
 
 def test_a_listing_that_runs_out_of_time_still_holds_the_stepwise_model(monkeypatch):
-    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     data = table(50, 19)
     stepwise = rs.fit("y ~ . | select(BIC, method=stepwise)", data)
 
@@ -170,7 +183,7 @@ def test_progress_goes_only_to_a_watched_standard_error(monkeypatch, capsys, is_
 
     out, err = capsys.readouterr()
     assert not out
-    assert "exact search" in err if is_watched else not err
+    assert ("exact search:" in err) == is_watched
 
 
 def test_progress_tells_the_best_value_so_far(monkeypatch):

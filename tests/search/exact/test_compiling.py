@@ -15,8 +15,7 @@ JOB = """
 import sys
 from typing import NamedTuple
 import numpy as np
-sys.stderr.isatty = lambda: sys.argv[1] == "watched"
-exec(sys.argv[2])
+exec(sys.argv[1])
 from regsel_formula.jit import compiling
 from regsel_formula.jit.simd import dot
 from regsel_formula.relay import FACTOR
@@ -39,6 +38,7 @@ multiply(operands)
 print(operands.result[0], len(compiling._routes))
 """
 PRODUCT = sum(range(8))
+ANNOUNCEMENT = "regsel: compiling a product once. This takes some seconds.\n"
 WITHOUT_INTERNALS = "sys.modules['regsel_formula.jit.internals'] = None"
 BROKEN_INTERNALS = (
     "from regsel_formula.jit import internals; internals._LinkOnlyCompiler.compile_extra = None"
@@ -66,8 +66,8 @@ def run(tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     env |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
 
-    def run(stream="watched", first=""):
-        command = [sys.executable, "-B", tmp_path / "job.py", stream, first]
+    def run(first=""):
+        command = [sys.executable, "-B", tmp_path / "job.py", first]
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return *map(float, done.stdout.split()), done.stderr
@@ -76,18 +76,16 @@ def run(tmp_path):
 
 
 def test_code_is_compiled_once_and_again_when_an_imported_constant_changes(run, tmp_path):
-    announcement = "regsel: compiling a product once. This takes some seconds.\n"
-
-    assert run() == (2 * PRODUCT, 3, announcement)
+    assert run() == (2 * PRODUCT, 3, ANNOUNCEMENT)
     (tmp_path / "regsel_formula" / "api.py").write_text("# nothing that the job imports")
     assert run() == (2 * PRODUCT, 3, "")
     (tmp_path / "regsel_formula" / "constant.py").write_text("FACTOR = 3")
-    assert run() == (3 * PRODUCT, 3, announcement)
+    assert run() == (3 * PRODUCT, 3, ANNOUNCEMENT)
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc", "sha256"])
 def test_a_damaged_cache_is_rebuilt(run, tmp_path, suffix):
-    assert run("piped") == (2 * PRODUCT, 3, "")
+    assert run() == (2 * PRODUCT, 3, ANNOUNCEMENT)
     (file,) = (tmp_path / "__pycache__").glob(f"*.{suffix}")
     content = bytearray(file.read_bytes())
     content[len(content) // 4] ^= 0xFF
@@ -115,8 +113,8 @@ def test_an_install_with_nowhere_to_write_still_works(run, tmp_path):
 def test_a_disk_too_full_for_the_cache_does_no_harm(run):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
 
-    assert run("piped", full) == (2 * PRODUCT, 3, "")
-    assert run("piped") == (2 * PRODUCT, 3, "")
+    assert run(full) == (2 * PRODUCT, 3, ANNOUNCEMENT)
+    assert run() == (2 * PRODUCT, 3, ANNOUNCEMENT)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +123,7 @@ def test_a_disk_too_full_for_the_cache_does_no_harm(run):
     ids=["absent", "broken", "unknown option"],
 )
 def test_the_next_route_serves_when_numbas_internals_change(run, change, n_routes):
-    assert run("piped", change) == (2 * PRODUCT, n_routes, "")
+    assert run(change)[:2] == (2 * PRODUCT, n_routes)
 
 
 def test_the_kernel_finds_the_optimum_without_the_compilers_internals(cache):
