@@ -16,10 +16,6 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def is_inside_a_job() -> bool:
-    return _inside_another.get()
-
-
 class Progress:
     """A count of the work done on one job, which becomes a progress bar once the job proves slow."""
 

@@ -116,7 +116,7 @@ def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> Job[tuple[Anal
     check_memory(design)
     family = family_of(plan, design.encoder.coding)
     with threads_for(design.schema.n, design.encoder.layout.width):
-        study = Study.start(plan.text, family.fitter(design, family, robust_kind(plan)))
+        study = Study.start(plan.text, family.fitter(design, family, robust_kind(plan)), not n_groups)
         if design.encoder.cluster and len(design.clusters) < 2:
             raise TooFewRows(
                 "The rows used are all of one cluster, so they give no clustered errors. Name a finer one."
@@ -135,11 +135,13 @@ def _analyze(plan: Plan, frame: ModelFrame, n_groups: int = 0) -> Job[tuple[Anal
 
 def _described(study: Study, procedure: Procedure, directive: Directive) -> list[ResultTable]:
     assert procedure.describe
-    try:
-        return list(procedure.describe(study, directive))
-    except ModelError as error:
-        if procedure.is_essential:
-            raise
-        return [
-            ResultTable("omitted", "", {}, warnings=[f"{spell(directive.node)} has no table. {error.cause}"])
-        ]
+    if procedure.repeats and study.is_interrupted:
+        why = "It would repeat the search that Ctrl-C stopped. Give that search a time_limit=."
+    else:
+        try:
+            return list(procedure.describe(study, directive))
+        except ModelError as error:
+            if procedure.is_essential:
+                raise
+            why = error.cause
+    return [ResultTable("omitted", "", {}, warnings=[f"{spell(directive.node)} has no table. {why}"])]

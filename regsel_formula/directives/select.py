@@ -1,6 +1,7 @@
 """select: its options, the Problem that they pose, and which search gets it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from regsel_formula.directives import posing
 from regsel_formula.directives import select_cautions as cautions
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.lasso import LASSO, lasso_of
-from regsel_formula.directives.select_tables import steps_table, subsets_table
+from regsel_formula.directives.select_tables import steps_table, subsets_table, swaps_table
 from regsel_formula.directives.study import Procedure, Selection, Study
 from regsel_formula.errors import ModelError, counted
 from regsel_formula.language.options import SEED, Directive, Option, between, each, one_of, switch, whole
@@ -20,14 +21,15 @@ from regsel_formula.models.criteria import ALIASES, CRITERIA, default_criterion
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fit
 from regsel_formula.models.scorer import Subsets
-from regsel_formula.search import exact, one_se, stepwise
+from regsel_formula.search import exact, one_se, stepwise, swaps
 from regsel_formula.search.choice_sets.lines import FindHoles
 from regsel_formula.search.choice_sets.probes import probed_holes
 from regsel_formula.search.choice_sets.rivals import rival_holes
+from regsel_formula.search.deadline import Deadline
 from regsel_formula.search.lockstep import Job, walk
 from regsel_formula.search.problem import Problem
 
-STEPPING = ("forward", "backward", "stepwise")
+STEPPING = ("forward", "backward", "stepwise", "swap")
 EXACT = ("best", "subsets", "all")
 _METHODS = (*STEPPING, *EXACT, "lasso")
 _MOST_FOR_BEST = 50
@@ -35,8 +37,8 @@ _MOST_FOR_BEST = 50
 _METHODS_WITH = {
     "enter": ("forward", "stepwise"),
     "remove": ("backward", "stepwise"),
-    "joint": ("forward", "stepwise"),
-    "start": ("stepwise",),
+    "joint": ("forward", "stepwise", "swap"),
+    "start": ("stepwise", "swap"),
     "top": ("best", "subsets"),
     "size": (*EXACT, "forward", "backward"),
     "time_limit": EXACT,
@@ -73,9 +75,14 @@ def _check_family(select: Directive, family: Family) -> None:
 
 
 def _check_method(select: Directive, method: str) -> None:
-    if select["criterion"] == "F" and method not in STEPPING:
+    if select["criterion"] == "F" and method not in _METHODS_WITH["enter"] + _METHODS_WITH["remove"]:
         cause = f"F tests compare one move at a time, so they cannot drive method={method}."
         raise select.error("method", cause, "Use forward, backward or stepwise, or a criterion such as Cp.")
+    if method == "swap" and CRITERIA[select["criterion"]].predicts:
+        cause = f"Swaps are judged by a model's fit and size, so {select['criterion']} cannot drive them."
+        raise select.error(
+            "method", cause, "Use method=stepwise or method=best, or AIC, which is close to it."
+        )
     for option, methods in _METHODS_WITH.items():
         if option in select and method not in methods:
             chosen = "" if "method" in select else ", which is the default here"
@@ -87,13 +94,14 @@ def _check_method(select: Directive, method: str) -> None:
 
 
 class _Outcome(NamedTuple):
-    """What one kind of search leaves: its model, what makes its table, and anything that `rule` has to say."""
+    """What one kind of search leaves: its model, what makes its table, and anything that it has to add."""
 
     best: Subsets
     tabulate: Callable[[Fit, Problem, str], ResultTable]
     find_holes: FindHoles | None
     proven: bool | None = None
     note: str | None = None
+    is_interrupted: bool = False
 
 
 def _choose(study: Study, select: Directive) -> Job[Selection]:
@@ -104,8 +112,8 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
         if "criterion" in select
         else default_criterion(n, len(terms), fitter.family.is_quasi)
     )
-    suits_best = len(terms) <= _MOST_FOR_BEST and full_rank < n and criterion.error_kind == "deviance"
-    method: Any = select["method"] or ("best" if suits_best else "stepwise")
+    usual = "best" if len(terms) <= _MOST_FOR_BEST and full_rank < n else "swap"
+    method: Any = select["method"] or (usual if criterion.error_kind == "deviance" else "stepwise")
     _check_method(select, method)
     posing.require_residual_df(study, criterion, method == "backward" or _starts_full(select))
     problem = posing.pose(study, select, criterion)
@@ -134,22 +142,28 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
         criterion.error_kind != "press" or study.design.frame.scan.in_memory
     )
     fit, kept = fitter.fit([terms[term] for term in chosen]), posing.kept_names(study, problem)
-    return Selection(fit, tables, found.proven, kept, found.find_holes if can_repeat else None)
+    return Selection(
+        fit, tables, found.proven, kept, found.find_holes if can_repeat else None, found.is_interrupted
+    )
 
 
 def _rank(study: Study, select: Directive, problem: Problem, method: Any) -> _Outcome:
-    top, seconds, note = select["top"], select["time_limit"], None
-    if method == "lasso":
-        ranking = _proposed_by_lasso(problem)
-    else:
-        posing.check_exact_memory(study)
-        ranking = exact.search(problem, method, top, seconds)
-    if select["rule"] == "one_se":
-        ranking, note = one_se.in_ranking(problem, method, ranking, top, seconds)
-    best, tabulate = ranking.subsets[np.array([ranking.winner])], partial(subsets_table, ranking=ranking)
+    top, deadline, note = select["top"], Deadline(select["time_limit"]), None
+    with deadline.ended_by_ctrl_c() if study.stands_alone and method in EXACT else nullcontext():
+        if method == "lasso":
+            ranking = _proposed_by_lasso(problem)
+        else:
+            posing.check_exact_memory(study)
+            ranking = exact.search(problem, method, top, deadline)
+        if select["rule"] == "one_se":
+            ranking, note = one_se.in_ranking(problem, method, ranking, top, deadline)
+    best = ranking.subsets[np.array([ranking.winner])]
+    tabulate = partial(subsets_table, ranking=ranking, is_interrupted=deadline.is_interrupted)
     if method == "lasso":
         return _Outcome(best, tabulate, None, None, note)
-    return _Outcome(best, tabulate, partial(rival_holes, problem, best), ranking.proven, note)
+    return _Outcome(
+        best, tabulate, partial(rival_holes, problem, best), ranking.proven, note, deadline.is_interrupted
+    )
 
 
 def _proposed_by_lasso(problem: Problem) -> exact.Ranking:
@@ -173,7 +187,9 @@ def _step(study: Study, select: Directive, problem: Problem, method: str) -> Job
         posing.least_rank(problem, start) == study.design.schema.n_distinct
     ):
         raise ModelError("The terms in start= leave no residual degrees of freedom. Start from fewer.")
-    stepping = stepwise.Stepping(method, problem.closure(start), enter, remove, select["joint"])
+    stepping = stepwise.Stepping(
+        "stepwise" if method == "swap" else method, problem.closure(start), enter, remove, select["joint"]
+    )
     path = yield from walk(problem, stepping)
     if "size" in select and (reached := int(path.members[-1].sum())) != select["size"]:
         raise ModelError(
@@ -187,11 +203,15 @@ def _step(study: Study, select: Directive, problem: Problem, method: str) -> Job
         for name, at in [("enter", enter), ("remove", remove)]
         if method in _METHODS_WITH[name] and "size" not in select
     }
+    end = path[-1:]
+    if method == "swap" and (better := swaps.improve(problem, end)) is not end:
+        return _Outcome(better, partial(swaps_table, path=path, better=better), None)
+    # Where swaps change nothing, p_search is that of the steps. Given in fewer samples, it errs in no more.
     tabulate, find_holes = (
         partial(steps_table, path=path, limits=limits),
-        partial(probed_holes, problem, stepping, path[-1:]),
+        partial(probed_holes, problem, stepping, end),
     )
-    return _Outcome(path[-1:], tabulate, find_holes, None, note)
+    return _Outcome(end, tabulate, find_holes, None, note)
 
 
 def _starts_full(select: Directive) -> bool:
@@ -223,11 +243,12 @@ SELECT = Procedure(
         Option(
             "method",
             one_of("select has no method", _METHODS),
-            f"{', '.join(_METHODS)}. Default: best for up to {_MOST_FOR_BEST} terms, otherwise stepwise.",
+            f"{', '.join(_METHODS)}. Default: best for up to {_MOST_FOR_BEST} terms, otherwise swap; "
+            "for F, PRESS and CV, stepwise.",
         ),
         posing.HIERARCHY,
         posing.KEEP,
-        Option("start", _read_start, "Where stepwise begins: full, or a list of terms."),
+        Option("start", _read_start, "Where stepwise or swap begins: full, or a list of terms."),
         Option("joint", switch, "When stuck, also try each term together with those it needs.", True),
         Option("enter", _probability, "With F, a term enters if its p-value is below this.", stepwise.ENTER),
         Option(

@@ -6,6 +6,7 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from regsel_formula.directives.analysis import Columns, ResultTable, as_columns
+from regsel_formula.errors import counted
 from regsel_formula.linalg.arrays import Bools
 from regsel_formula.models.criteria import CRITERIA
 from regsel_formula.models.family import Family
@@ -13,8 +14,10 @@ from regsel_formula.models.fitter import Fit
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
+from regsel_formula.search.swaps import way_between
 
 _EXACT_FIT = "The fit is exact to rounding, so nothing more enters."
+_NO_PROOF = "It is not proven to be the best; method=best tries for a proof."
 # Each row's PRESS costs a pass over the data, so those of a long table wait until they are asked for.
 FIRST_ROWS = 20
 _TERMS_AT_ONCE = 10
@@ -50,13 +53,48 @@ def steps_table(
         detail = f"from {start:.5g}"
     is_exact = bool(path.deviance[-1] <= problem.context.floor) and method != "backward"
     notes = ["No move qualified."] * (len(path) == 1) + [_EXACT_FIT] * is_exact
+    notes += [f"Swaps found no better model than stepwise did. {_NO_PROOF}"] * (
+        method == "swap" and not is_exact
+    )
     facts = {"criterion": criterion.name, "method": method, "start": start}
+    how = "stepwise and swaps" if method == "swap" else method
     return ResultTable(
-        "steps", f"Selection: {method} by {criterion.name}, {detail}", columns, notes, facts=facts
+        "steps", f"Selection: {how} by {criterion.name}, {detail}", columns, notes, facts=facts
     )
 
 
-def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranking) -> ResultTable:
+def swaps_table(
+    candidates: Fit, problem: Problem, method: str, path: Subsets, better: Subsets
+) -> ResultTable:
+    """The steps of the stepwise search, and then those that lead on to a better model."""
+    way = way_between(problem, path[-1:], better)
+    note = (
+        f"Stepwise stopped after {counted(len(path) - 1, 'step')}, at {_value(problem, path[-1:]):.5g}. Swaps found a "
+        f"better model, which is reached by the last {counted(len(way), 'step')} as a whole. {_NO_PROOF}"
+    )
+    return steps_table(candidates, problem, method, Subsets.join([path, way]), {}).changed(notes=[note])
+
+
+def _value(problem: Problem, model: Subsets) -> float:
+    return float(problem.criterion.value(problem.context, model.error, model.rank, model.members.sum())[0])
+
+
+def _shortfall(problem: Problem, ranking: Ranking) -> str:
+    """How much better than the best listed the optimum could be."""
+    criterion, best = problem.criterion, ranking.subsets[problem.best_first(ranking.subsets)[:1]]
+    if not ranking.gap:
+        return f"No model has a better {criterion.name}, but others that belong in the list may be missing."
+    sign, side = (1, "above") if criterion.complement else (-1, "below")
+    if not np.isfinite(bound := _value(problem, best) + sign * ranking.gap):
+        return "How much better the optimum could be is not known."
+    return (
+        f"The optimum is at most {ranking.gap:.4g} better: no model has {criterion.name} {side} {bound:.6g}."
+    )
+
+
+def subsets_table(
+    candidates: Fit, problem: Problem, method: str, ranking: Ranking, is_interrupted: bool
+) -> ResultTable:
     names, family = candidates.names, candidates.fitter.family
     reported = [name for name in family.criteria if name in CRITERIA and name not in family.refused]
     criterion, context, listed = problem.criterion, problem.context, ranking.subsets
@@ -76,11 +114,21 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
             table[shown.name] = shown.value(context, errors[shown.error_kind], subsets.rank, size)
         return table
 
-    unproven = (
-        "The search hit its time limit, so this is the best model found, not a proven optimum. "
-        "Raise time_limit=, or narrow the search with max_size= or keep=."
-    )
-    notes = [_EXACT_FIT] if listed.deviance[ranking.winner] <= context.floor else []
+    notes, warnings = [_EXACT_FIT] if listed.deviance[ranking.winner] <= context.floor else [], []
+    if (
+        not ranking.proven and problem.scorer.failures and not is_interrupted
+    ):  # which has a warning of its own
+        notes.append(_shortfall(problem, ranking))
+    elif not ranking.proven:
+        end, cure = (
+            ("was stopped by Ctrl-C", "Let it run")
+            if is_interrupted
+            else ("hit its time limit", "Raise time_limit=")
+        )
+        warnings.append(
+            f"The search {end}, so this is the best model found, not a proven optimum. "
+            f"{_shortfall(problem, ranking)} {cure}, or narrow the search with max_size= or keep=."
+        )
     state = (
         "among the models on its path"
         if method == "lasso"
@@ -93,14 +141,12 @@ def subsets_table(candidates: Fit, problem: Problem, method: str, ranking: Ranki
         "criterion": criterion.name,
         "method": method,
         "proven": ranking.proven,
+        "gap": ranking.gap,
         "winner": ranking.winner,
         "rows": len(listed),
         "shown": FIRST_ROWS if is_long else len(listed),
     }
-    table, warnings = (
-        rows(FIRST_ROWS if is_long else None),
-        [unproven] * (not ranking.proven and not problem.scorer.failures),
-    )
+    table = rows(FIRST_ROWS if is_long else None)
     return ResultTable("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
 
 

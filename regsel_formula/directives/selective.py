@@ -127,7 +127,7 @@ def _why_not_conditional(study: Study) -> str | None:
     if fitter.robust:
         return "the errors are robust"
     if not study.proven:
-        return "the search ran out of time"
+        return "the search was cut short"
     if fitter.design.encoder.layout.borrowers:
         return "these terms change their coding as others leave"
     return None if all(study.find_holes) else _TOO_DEAR

@@ -65,4 +65,5 @@ STABILITY = Procedure(
     needs_selection=True,
     describe=_describe,
     is_essential=True,
+    repeats=True,
 )

@@ -18,6 +18,7 @@ class Selection:
 
     Attributes:
         find_holes: For least squares: where else it would choose otherwise. None if it cannot tell.
+        is_interrupted: Whether Ctrl-C ended its search.
     """
 
     fit: Fit
@@ -25,6 +26,7 @@ class Selection:
     proven: bool | None = None
     kept: frozenset[str] = frozenset()
     find_holes: FindHoles | None = None
+    is_interrupted: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Procedure(Signature):
         needs_selection: Whether it is pointless without a directive on its left that chooses.
         needs_plain_fit: Whether it cannot follow a directive that shrinks or averages.
         is_essential: Whether the analysis fails if it does. Otherwise a warning takes its table's place.
+        repeats: Whether it makes the selections again, on other rows.
         check_family: Refuses what does not apply to the family.
     """
 
@@ -44,6 +47,7 @@ class Procedure(Signature):
     needs_selection: bool = False
     needs_plain_fit: bool = False
     is_essential: bool = False
+    repeats: bool = False
     check_family: Callable[[Directive, Family], None] = lambda directive, family: None
 
 
@@ -53,22 +57,26 @@ class Study:
 
     Attributes:
         source: The formula as it was given.
+        stands_alone: False for one of many, on a sample or a group. Ctrl-C must then stop them all.
         selections: The directives that chose the model.
         proven: False if any of those hit its time limit.
         kept: The names of the terms that none of them could drop.
         find_holes: That of each selection.
+        is_interrupted: Whether Ctrl-C ended any of them.
     """
 
     source: str
     fit: Fit
+    stands_alone: bool = False
     selections: tuple[Directive, ...] = ()
     proven: bool = True
     kept: frozenset[str] = frozenset()
     find_holes: tuple[FindHoles | None, ...] = ()
+    is_interrupted: bool = False
 
     @classmethod
-    def start(cls, source: str, fitter: Fitter) -> "Study":
-        return cls(source, fitter.fit(fitter.all_terms))
+    def start(cls, source: str, fitter: Fitter, stands_alone: bool = False) -> "Study":
+        return cls(source, fitter.fit(fitter.all_terms), stands_alone)
 
     @property
     def fitter(self) -> Fitter:
@@ -85,7 +93,8 @@ class Study:
         proven = self.proven and selection.proven is not False
         kept = self.kept & selection.kept if self.selections else selection.kept
         selections, find_holes = (*self.selections, directive), (*self.find_holes, selection.find_holes)
-        return Study(self.source, selection.fit, selections, proven, kept, find_holes), selection
+        history = selections, proven, kept, find_holes, self.is_interrupted or selection.is_interrupted
+        return Study(self.source, selection.fit, self.stands_alone, *history), selection
 
     def repeat_on(self, make_fitter: Callable[[], Fitter]) -> Job["Study"]:
         """Make the same selections afresh on other rows."""

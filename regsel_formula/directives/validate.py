@@ -104,4 +104,5 @@ VALIDATE = Procedure(
     sets_aside=True,
     describe=_describe,
     is_essential=True,
+    repeats=True,
 )

@@ -21,7 +21,8 @@ class Deadline:
     """
 
     def __init__(self, seconds: float, within: "Deadline | None" = None) -> None:
-        self._began, self._seconds, self._within = time.monotonic(), seconds, within
+        self._began, self._within = time.monotonic(), within
+        self._seconds = self._limit = seconds
         self.is_interrupted = self._is_paused = False
 
     @property
@@ -32,6 +33,10 @@ class Deadline:
     def left(self) -> float:
         own = max(self._seconds - self.elapsed, 0.0)
         return min(own, self._within.left) if self._within else own
+
+    def restart(self) -> None:
+        """Allow the whole time again, unless Ctrl-C has ended it."""
+        self._began, self._seconds = time.monotonic(), 0.0 if self.is_interrupted else self._limit
 
     def extend(self) -> None:
         """Once it has passed, allow a little more time, in which the search bounds what it has missed."""
@@ -49,7 +54,7 @@ class Deadline:
     def ended_by_ctrl_c(self) -> Iterator[None]:
         """The first Ctrl-C ends the time, where it would have raised at some point that leaves the search in disorder.
 
-        It still raises in a search that is one of many: within another job, or so young that no one was waiting for it.
+        It still raises in a search so young that no one was waiting for it, as in a user's own loop of quick ones.
         """
 
         def interrupt(*_: Any) -> None:
@@ -57,8 +62,8 @@ class Deadline:
                 raise KeyboardInterrupt
             self.is_interrupted, self._seconds = True, 0.0
 
-        is_ours = threading.current_thread() is threading.main_thread() and not progress.is_inside_a_job()
-        if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
             yield
             return
         signal.signal(signal.SIGINT, interrupt)

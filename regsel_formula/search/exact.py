@@ -34,8 +34,6 @@ _EASY_WORK, _BEFORE_LOADING = 6e8, Budget(1.5e9)
 # With more terms, it would hardly ever finish.
 _MOST_EASY_TERMS = 50
 
-_Method = Literal["best", "subsets", "all"]
-
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
@@ -46,24 +44,18 @@ class Ranking:
         winner: The row of the best model by the criterion and the rule for ties.
         proven: False if time ran out, or if a fit did not converge.
         gap: By how much, at most, some admissible model's loss is below that of every one listed.
-        is_interrupted: Whether Ctrl-C ended the search.
     """
 
     subsets: Subsets
     winner: int
     proven: bool
     gap: float = 0.0
-    is_interrupted: bool = False
 
 
-def search(problem: Problem, method: _Method, top: int, time_limit: float) -> Ranking:
-    """The `top` best models overall or of each rank, or all of them. Ctrl-C acts as the time limit does."""
-    deadline = Deadline(time_limit)
-    with deadline.ended_by_ctrl_c():
-        return _search(problem, method, top, deadline)
-
-
-def _search(problem: Problem, method: _Method, top: int, deadline: Deadline) -> Ranking:
+def search(
+    problem: Problem, method: Literal["best", "subsets", "all"], top: int, deadline: Deadline
+) -> Ranking:
+    """The `top` best models overall or of each rank, or all of them."""
     bound = -np.inf
     if method == "all":
         quadratic = problem.scorer.candidates if isinstance(problem.scorer, LeastSquaresScorer) else None
@@ -82,16 +74,16 @@ def _search(problem: Problem, method: _Method, top: int, deadline: Deadline) -> 
         )
     winner = int(problem.best_first(subsets)[0]) if method == "subsets" else 0
     if proven and not problem.scorer.failures:
-        return Ranking(subsets, winner, True, 0.0, deadline.is_interrupted)
+        return Ranking(subsets, winner, True)
     if problem.scorer.failures or bound == -np.inf:  # a model whose fit failed has been passed over
         bound = least_loss(problem)
     best = float(problem.losses(subsets[winner : winner + 1])[0, 0])
-    return Ranking(subsets, winner, False, best - bound if best > bound else 0.0, deadline.is_interrupted)
+    return Ranking(subsets, winner, False, best - bound if best > bound else 0.0)
 
 
 def near_best(problem: Problem, distance: float, most: int, time_limit: float) -> tuple[Subsets, bool, bool]:
     """The models within this distance of the best, in order; whether that is proven; and whether they are cut short."""
-    deadline, first = Deadline(time_limit), _search(problem, "best", 1, Deadline(time_limit / 2))
+    deadline, first = Deadline(time_limit), search(problem, "best", 1, Deadline(time_limit / 2))
     window = BestWindow(problem, first.subsets, distance, most)
     proven = _fill(window, Deadline(max(deadline.left, time_limit / 2))) and not problem.scorer.failures
     return window.leaders(), proven, window.is_cut
@@ -175,9 +167,11 @@ def _branch(
             f"An exact search takes at most {MOST_EXACT_COLUMNS:,} columns, and these terms have {n_columns:,}. "
             "Use method=forward or method=stepwise, or fewer terms."
         )
-    if not jit.is_enabled():
+    with deadline.paused():
+        is_enabled = jit.is_enabled()  # imports numba
+    if not is_enabled:
         return branch_and_bound.search(shortlist, deadline, budget=budget)
-    from regsel_formula.search.least_squares import branching  # imports numba
+    from regsel_formula.search.least_squares import branching
 
     return branching.search(shortlist, candidates, deadline, budget)
 

@@ -7,6 +7,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import exact
+from regsel_formula.search.deadline import Deadline
 from regsel_formula.search.exact import Ranking
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.stepwise import Stepping
@@ -36,15 +37,16 @@ def on_path(problem: Problem, method: str, path: Subsets) -> tuple[Subsets, str]
 
 
 def in_ranking(
-    problem: Problem, method: str, ranking: Ranking, top: int, seconds: float
+    problem: Problem, method: str, ranking: Ranking, top: int, deadline: Deadline
 ) -> tuple[Ranking, str]:
-    """After `best`, the best models of each smaller size are found too."""
+    """After `best`, the best models of each smaller size are found too, in as much time again."""
     if method == "best":
-        narrower = replace(problem, max_rank=int(ranking.subsets.rank[0]))
-        smaller = exact.search(narrower, "subsets", top, 0 if ranking.is_interrupted else seconds)
-        before, after = (problem.losses(own.subsets)[0].min() for own in (ranking, smaller))
-        gap = max(ranking.gap + after - before, 0) if after != before and not ranking.proven else ranking.gap
-        is_interrupted = ranking.is_interrupted or smaller.is_interrupted
-        ranking = Ranking(smaller.subsets, 0, smaller.proven and ranking.proven, float(gap), is_interrupted)
+        deadline.restart()
+        smaller = exact.search(
+            replace(problem, max_rank=int(ranking.subsets.rank[0])), "subsets", top, deadline
+        )
+        before, after = (float(problem.losses(own.subsets)[0].min()) for own in (ranking, smaller))
+        gap = ranking.gap if after == before else max(ranking.gap + after - before, 0)
+        ranking = replace(smaller, proven=smaller.proven and ranking.proven, gap=gap)
     row, note = _simplest(problem, ranking.subsets)
     return replace(ranking, winner=row), note

@@ -1,9 +1,14 @@
 """Swaps, which improve on the model at which a stepwise search ends."""
 
+from functools import reduce
+from operator import xor
+
 import numpy as np
+import pandas as pd
 import pytest
 from search.exact.problems import brute_force, has_redundant_term, loss_of, random_case
 
+import regsel_formula as rs
 from regsel_formula.linalg.arrays import positions
 from regsel_formula.search import swaps
 from regsel_formula.search.stepwise import stepwise_model
@@ -27,7 +32,7 @@ def test_swaps_keep_to_the_rules_and_mostly_reach_the_optimum_that_stepwise_miss
 
         first, last = (answers[tuple(positions(model.members))] for model in (start, found))
         before, after = loss_of(problem, first), loss_of(problem, last)
-        near = min(loss_of(problem, answer) for answer in answers.values()) + 1e-4
+        near = min(loss_of(problem, a) for a in answers.values() if not has_redundant_term(a, answers)) + 1e-4
         assert found is start or (after < before and not has_redundant_term(last, answers)), seed
         n_missed, n_cured = n_missed + (before > near), n_cured + (before > near >= after)
         if found is not start and not problem.min_size:
@@ -36,3 +41,50 @@ def test_swaps_keep_to_the_rules_and_mostly_reach_the_optimum_that_stepwise_miss
             assert (np.diff(way, axis=0).sum(axis=1) == 1).all() and (way[-1] == found.members).all()
 
     assert n_missed >= 15 and n_cured >= least_cured * n_missed
+
+
+def hidden_pair(n=300, p=60, seed=0):
+    """Only the difference of x1 and x2 matters, so neither helps alone. x0 and g matter too, and the rest is noise."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x").assign(g=rng.choice(list("abc"), n))
+    data["x2"] = data.x1 + 0.01 * rng.normal(size=n)
+    return data.assign(y=data.x0 + 150 * (data.x2 - data.x1) + 2 * (data.g == "a") + rng.normal(size=n) - 0.7)
+
+
+@pytest.mark.parametrize("model", ["y ~ .", "I(y > 0) ~ . | family(binomial)"])
+def test_past_fifty_terms_the_default_finds_a_pair_that_stepwise_cannot(model):
+    data = hidden_pair()
+    stepwise = rs.fit(f"{model} | select(BIC, method=stepwise)", data)
+
+    result = rs.fit(f"{model} | select(BIC)", data)
+
+    assert not {"x1", "x2"} <= set(stepwise.terms) and {"x0", "x1", "x2", "g"} <= set(result.terms)
+    assert result.proven is None and "stepwise and swaps" in str(result)
+    assert result.selective().attrs["method"] == "simultaneous"
+    pd.testing.assert_frame_equal(result.steps[: len(stepwise.steps)], stepwise.steps)
+    assert reduce(xor, ({term} for term in result.steps.term)) == set(result.terms)
+    assert result.steps.BIC.iloc[-1] == pytest.approx(result.criteria["BIC"])
+
+
+def test_swaps_honour_keep_and_max_size():
+    result = rs.fit("y ~ . | select(BIC, keep=x9, max_size=3)", hidden_pair())
+
+    assert result.terms == [
+        "x1",
+        "x2",
+        "x9",
+    ]  # the pair explains a variance of 2.25, and x0 and g together 1.9
+
+
+def test_where_swaps_change_nothing_the_p_values_are_those_of_stepwise():
+    data = hidden_pair().drop(columns="x2")
+    stepwise, result = (rs.fit(f"y ~ . | select(EBIC{own})", data) for own in (", method=stepwise", ""))
+
+    assert result.selective().attrs["method"] == "conditional"
+    pd.testing.assert_frame_equal(result.selective(), stepwise.selective())
+
+
+@pytest.mark.parametrize("criterion", ["F", "PRESS", "CV"])
+def test_swaps_refuse_a_criterion_that_does_not_follow_from_fit_and_size(criterion):
+    with pytest.raises(rs.FormulaError, match="cannot drive"):
+        rs.parse(f"y ~ . | select({criterion}, method=swap)")

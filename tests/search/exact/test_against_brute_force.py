@@ -11,6 +11,7 @@ from regsel_formula.errors import ModelError
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search import exact
 from regsel_formula.search.budget import Budget
+from regsel_formula.search.deadline import Deadline
 from regsel_formula.search.least_squares import branching, triangles
 
 
@@ -44,10 +45,12 @@ def check(seeds, methods, **shape):
         for method in methods:
             try:
                 if answers:
-                    assert_agrees(case, exact.search(case.problem, method, case.top, 60), method, answers)
+                    assert_agrees(
+                        case, exact.search(case.problem, method, case.top, Deadline(60)), method, answers
+                    )
                 else:
                     with pytest.raises(ModelError, match="No model meets"):
-                        exact.search(case.problem, method, case.top, 60)
+                        exact.search(case.problem, method, case.top, Deadline(60))
             except AssertionError as error:
                 error.add_note(f"seed {seed}, method {method}")
                 raise
@@ -112,7 +115,7 @@ def test_no_bound_cuts_off_a_model_that_enumeration_finds(monkeypatch, method):
         for is_small in True, False:
             monkeypatch.setattr(exact, "_is_small", lambda *_, is_small=is_small: is_small)
             try:
-                members = exact.search(case.problem, method, case.top, 60).subsets.members
+                members = exact.search(case.problem, method, case.top, Deadline(60)).subsets.members
             except ModelError:
                 members = []
             found.append([tuple(np.flatnonzero(row).tolist()) for row in members])

@@ -1,14 +1,21 @@
 """Searches that are stopped early: the bound on what they missed, and Ctrl-C."""
 
 import itertools
+import signal
 from contextlib import suppress
+from functools import partialmethod
 from types import SimpleNamespace
 
+import glm_oracle
 import numba
 import numpy as np
 import pytest
+from frontends.command import regsel
 from search.exact.problems import brute_force, has_redundant_term, loss_of, random_case
+from search.exact.test_behaviour import TOO_HARD, table
 
+import regsel_formula as rs
+from regsel_formula import progress
 from regsel_formula.errors import ModelError
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.search import branch_and_bound, deadline, dual_tree, exact, gap
@@ -43,7 +50,7 @@ def test_no_model_is_better_than_the_bound_of_a_search_that_was_stopped(monkeypa
         optimum = min((loss_of(problem, a, (a.score**0.5 + 100 * a.blur) ** 2) for a in lean), default=np.inf)
         for method, ticks in itertools.product(["best", "subsets"], [4, 12, 20]):
             with suppress(ModelError):  # no model yet
-                ranking = exact.search(problem, method, case.top, ticks)
+                ranking = exact.search(problem, method, case.top, deadline.Deadline(ticks))
                 found = problem.losses(ranking.subsets)[0, ranking.winner]
                 if not ranking.proven and found < np.inf:
                     assert found - ranking.gap <= optimum + 1e-9 * abs(optimum), (seed, method, ticks)
@@ -51,3 +58,104 @@ def test_no_model_is_better_than_the_bound_of_a_search_that_was_stopped(monkeypa
                     n_narrowed += ranking.gap < (found - gap.least_loss(problem)) / 2
 
     assert n_missed >= 10 and n_narrowed >= n_stopped / 4
+
+
+def gap_of(result):
+    return result._outcome.tables_of("subsets")[-1].facts["gap"]
+
+
+def test_no_generalized_model_is_better_than_the_bound_of_a_search_that_was_stopped(monkeypatch, ticking):
+    monkeypatch.setattr(deadline, "_LEAST_OVERTIME", 12)
+    monkeypatch.setattr(dual_tree, "_NODE_CELLS", 0)
+    monkeypatch.setattr(
+        dual_tree._Tree, "_dive", lambda tree, root: tree.offer(tree.problem.score(root.fixed))
+    )
+    n_missed = n_narrowed = 0
+    for seed in range(300, 330):
+        case, name = glm_oracle.random_case(seed), ["AIC", "BIC"][seed % 2]
+        result = rs.fit(f"{case.formula} | select({name}, time_limit=3)", case.data)
+
+        optimum, found = (
+            min(case.criterion(name, model)[0] for model in case.models()),
+            result.subsets[name][0],
+        )
+        assert found - gap_of(result) <= optimum + 2e-5, seed
+        n_missed += found > optimum + 1e-3
+        n_narrowed += 0 < gap_of(result) < 2 * (found - optimum) + 1
+
+    assert n_missed >= 5 and n_narrowed >= 3
+
+
+@pytest.fixture
+def ctrl_c(monkeypatch):
+    """Presses Ctrl-C in the middle of the searches' rounds of these numbers."""
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0.0)
+
+    def press(*rounds):
+        count = itertools.count(1)
+
+        def pressing(tree, work):
+            if next(count) in rounds:
+                signal.raise_signal(signal.SIGINT)
+            return work(tree)
+
+        for tree, name in (branching._TreeSearch, "_begin_round"), (dual_tree._Tree, "advance"):
+            monkeypatch.setattr(tree, name, partialmethod(pressing, getattr(tree, name)))
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    yield press
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
+ENDLESS = "select(AIC, method=best, time_limit=1e9)"
+
+
+@pytest.mark.parametrize("model", ["y ~ .", "I(y > 0) ~ . | family(binomial)"])
+def test_ctrl_c_keeps_the_best_model_so_far_and_leaves_out_what_would_repeat_the_search(
+    ctrl_c, tmp_path, model
+):
+    data = TOO_HARD if model == "y ~ ." else table(1000, 70, shared=1, noise=3)
+    default = rs.fit(f"{model} | select(AIC)", data)
+    ctrl_c(3)
+
+    with pytest.warns(rs.RegselWarning) as caught:
+        result = rs.fit(f"{model} | {ENDLESS} | anova() | stability(5)", data)
+
+    assert result.proven is False and result.criteria["AIC"] <= default.criteria["AIC"] + 1e-6
+    assert "anova" in result.tables and result.stability is None
+    said = " ".join(str(each.message) for each in caught)
+    assert "stopped by Ctrl-C" in said and "stability(5) has no table" in said
+    assert f"at most {gap_of(result):.4g} better" in " ".join(str(result).split())
+    result.save(tmp_path / "model.json")
+    assert 0 < gap_of(rs.load(tmp_path / "model.json")) == gap_of(result) < np.inf
+
+
+def test_the_command_prints_the_best_model_after_ctrl_c(ctrl_c, tmp_path):
+    TOO_HARD.to_csv(path := tmp_path / "data.csv", index=False)
+    ctrl_c(3)
+
+    done = regsel("fit", f"y ~ . | {ENDLESS}", path)
+
+    assert "NOT proven" in done.stdout and "Chosen model" in done.stdout
+
+
+def test_a_second_ctrl_c_raises(ctrl_c):
+    ctrl_c(3, 4)
+
+    with pytest.raises(KeyboardInterrupt):
+        rs.fit(f"y ~ . | {ENDLESS}", TOO_HARD)
+
+
+@pytest.mark.parametrize("repeat", ["validate(folds=3)", "validate(split=0.1)", "stability(3)", "by(g)"])
+def test_ctrl_c_stops_a_loop_of_searches(monkeypatch, ctrl_c, repeat):
+    search, count = exact.search, itertools.count(repeat == "by(g)")
+
+    def pressing_in_a_repeat(*args):
+        if next(count) == 1:
+            signal.raise_signal(signal.SIGINT)
+        return search(*args)
+
+    monkeypatch.setattr(exact, "search", pressing_in_a_repeat)
+
+    with pytest.raises(KeyboardInterrupt):
+        rs.fit(f"y ~ x0 + x1 + x2 | select(AIC) | {repeat}", TOO_HARD.assign(g=np.arange(200) % 2))
