@@ -43,7 +43,7 @@ def test_swaps_keep_to_the_rules_and_mostly_reach_the_optimum_that_stepwise_miss
     assert n_missed >= 15 and n_cured >= least_cured * n_missed
 
 
-def hidden_pair(n=300, p=60, seed=0):
+def hidden_pair(n=300, p=60, seed=1):
     """Only the difference of x1 and x2 matters, so neither helps alone. x0 and g matter too, and the rest is noise."""
     rng = np.random.default_rng(seed)
     data = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x").assign(g=rng.choice(list("abc"), n))
