@@ -66,12 +66,10 @@ def _sequential(tester: Tester) -> list[FTest]:
 def _adjusted(tester: Tester, type: int) -> list[FTest]:
     """In sum-to-zero coding, so that no row depends on a reference level, or on which of two values is 0."""
     estimate, effects = tester.estimate, tester.effects
-    encoder, layout, solution, columns = (
-        estimate.encoder,
-        estimate.layout,
-        estimate.reported,
-        estimate.layout.coef_columns,
-    )
+    encoder = estimate.encoder
+    layout = estimate.layout
+    solution = estimate.reported
+    columns = estimate.layout.coef_columns
     numbers = {name: encoder.summaries[name].levels for name in layout.shiftable}
     binary = {name: values for name, values in numbers.items() if values and type == 3}
     midpoints = {name: float(np.array(values).mean()) for name, values in binary.items()}
@@ -89,10 +87,8 @@ def _adjusted(tester: Tester, type: int) -> list[FTest]:
     for own, higher in zip(columns, with_higher_terms(estimate), strict=True):
         given = solution.others(higher if type == 2 else own)
         if isinstance(solution, AbsorbedSolution):
-            outer, inner = (
-                solution.unspanned(given, less),
-                solution.unspanned(concatenate([given, own]), less),
-            )
+            outer = solution.unspanned(given, less)
+            inner = solution.unspanned(concatenate([given, own]), less)
             test = tester.test_nested(outer, inner)
         else:
             test = tester.test_given(solution, effects, own, given)

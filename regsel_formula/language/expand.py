@@ -268,11 +268,9 @@ class _Expander:
 
     def _spline(self, call: Node, single: bool) -> Terms:
         argument, spline = read_spline(call)
-        lines, is_offer, found = (
-            self.terms(argument, single=True),
-            any(part.kind == "dot" for part in argument.walk()),
-            Terms(),
-        )
+        lines = self.terms(argument, single=True)
+        is_offer = any(part.kind == "dot" for part in argument.walk())
+        found = Terms()
         is_sum = not argument.is_chain("*", "/") and not any(
             part.kind == "number" for part in argument.parts if argument.is_chain("+", "-")
         )

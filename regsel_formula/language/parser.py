@@ -144,10 +144,8 @@ def _misplaced(token: Token, expected: set[str], opened: list[Token]) -> Formula
         cause, cure = f'A name or a number is missing before "{token}".', "Add it, or remove the operator."
     elif token.type == "OPEN_LIST":
         name = name_around(_place(token)) or "`g[T.b]`"
-        cause, cure = (
-            '"[" cannot stand here.',
-            f"The name of a column or of a dummy goes in backticks: {name}.",
-        )
+        cause = '"[" cannot stand here.'
+        cure = f"The name of a column or of a dummy goes in backticks: {name}."
     elif token.type in ("COMPARE", "MEMBER"):
         cause, cure = "Comparisons cannot be chained.", 'Join them with "and": 1 < x and x < 5.'
     elif token.type in ("_TILDE", "_BAR", "_COMMA"):

@@ -75,10 +75,8 @@ class WithCoefficients(Savable, Exportable):
             table, method = self.coef_table[["estimate", "p_value", "lower", "upper"]], "textbook"
         else:
             found = analysis.selective()
-            table, method = (
-                numbers(found.columns, labels(analysis.estimate.layout.names)),
-                found.facts["method"],
-            )
+            table = numbers(found.columns, labels(analysis.estimate.layout.names))
+            method = found.facts["method"]
             warn(found.notes if method == "none" else (), depth=2)
         table.attrs["method"] = method
         return table

@@ -88,10 +88,8 @@ class Sheet(Grid):
         return tables[0] if tables else max(sheets, key=lambda sheet: sheet.height)
 
     def read(self, plan: ReadPlan) -> Iterator[Chunk]:
-        notation, names = (
-            plan.notation or PLAIN,
-            dict(zip(self.places(plan), plan.request.names, strict=True)),
-        )
+        notation = plan.notation or PLAIN
+        names = dict(zip(self.places(plan), plan.request.names, strict=True))
         for line, place in self._unstored:
             if place in names and line > self.header_line:
                 raise DataError(

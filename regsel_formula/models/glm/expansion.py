@@ -89,10 +89,8 @@ class TaylorExpansion(Stack):
         """(models, columns, columns): the inverse of each Hessian, with zeros for the columns that are not free."""
         count, size = free.shape
         is_own = np.take_along_axis(free, self.columns, axis=1)
-        inverse, places = (
-            np.zeros((count, size * size)),
-            self.columns[:, :, None] * size + self.columns[:, None],
-        )
+        inverse = np.zeros((count, size * size))
+        places = self.columns[:, :, None] * size + self.columns[:, None]
         compact = solve(self.hessian, None) * is_own[:, :, None]
         np.put_along_axis(inverse, places.reshape(count, -1), compact.reshape(count, -1), axis=1)
         return inverse.reshape(count, size, size)
@@ -201,17 +199,13 @@ def hessians(block: Block, curvatures: Floats, columns: Ints) -> Floats:
     (count, width), (size, n) = columns.shape, block.x.shape
     n_pairs = size * (size + 1) // 2
     # One matrix product serves all the models, given the product of each pair of columns.
-    own_cost, making_cost = (
-        count * (width + 8) * (width + 8 + 4000 / n),
-        0 if block in _products else 30 * n_pairs,
-    )
+    own_cost = count * (width + 8) * (width + 8 + 4000 / n)
+    making_cost = 0 if block in _products else 30 * n_pairs
     if 0 < n * n_pairs <= _MOST_PRODUCTS and (count + 8) * n_pairs + making_cost < own_cost:
         if block not in _products:
             _products[block] = np.concatenate([block.x[: i + 1] * row for i, row in enumerate(block.x)])
-        high, low = (
-            np.maximum(columns[:, :, None], columns[:, None]),
-            np.minimum(columns[:, :, None], columns[:, None]),
-        )
+        high = np.maximum(columns[:, :, None], columns[:, None])
+        low = np.minimum(columns[:, :, None], columns[:, None])
         places = high * (high + 1) // 2 + low + np.arange(0, count * n_pairs, n_pairs)[:, None, None]
         return np.asarray((curvatures @ _products[block].T).take(places))
     found, is_all = np.empty((count, width, width)), width == size and (columns == np.arange(size)).all()

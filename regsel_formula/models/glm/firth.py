@@ -28,11 +28,9 @@ def fit_firth(rows: Rows, models: Models, penalized: Bools | None = None) -> tup
     """
     coef, count = models.coef.copy(), len(models)
     whole = models if penalized is None else replace(models, free=penalized)
-    (deviance, best), last_coef, converged = (
-        np.full((2, count), np.inf),
-        coef.copy(),
-        np.zeros(count, dtype=bool),
-    )
+    deviance, best = np.full((2, count), np.inf)
+    last_coef = coef.copy()
+    converged = np.zeros(count, dtype=bool)
     active, last_step, length = np.arange(count), np.zeros(coef.shape), np.ones(count)
     for _ in range(_MOST_ITERATIONS):
         own = replace(whole, coef=coef)[active]

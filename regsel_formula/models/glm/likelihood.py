@@ -101,10 +101,8 @@ class GlmLikelihood(Likelihood):
     def estimate(self) -> Estimate:
         models, basis, rows = self._fit.models, self._basis, self._rows
         family, df = replace(self._family, theta=float(models.theta[0])), rows.n - basis.rank
-        at, squares = (
-            self._fit.last if isinstance(self._fit, NewtonFits) else None,
-            float(pearson(rows, models)[0]),
-        )
+        at = self._fit.last if isinstance(self._fit, NewtonFits) else None
+        squares = float(pearson(rows, models)[0])
         # With many rows, the last Hessian is worth reusing, and none of them has a leverage that would show the step.
         if not (
             at is not None

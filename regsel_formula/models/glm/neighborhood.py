@@ -101,9 +101,8 @@ class GlmNeighborhood(Neighborhood):
         )
         while wanted := positions(~is_settled) if wanted is None else wanted:
             own = [moves[row] for row in wanted]
-            deviances[wanted] = self._scorer.solve(self._subspaces.spans(self._after(own)), self._near(own))[
-                1
-            ]
+            spans = self._subspaces.spans(self._after(own))
+            _, deviances[wanted] = self._scorer.solve(spans, self._near(own))
             is_settled[wanted] = True
             if not losses or is_settled.all():
                 break

@@ -63,19 +63,15 @@ def converge(rows: Rows, models: Models, starts: Starts) -> Fits:
             # Nothing is stretched, as the tolerance follows the largest curvature.
             values, change = np.maximum(values, 1e-14 * values[-1]), np.eye(len(basis))
             change[np.ix_(free, free)] = vectors * np.sqrt(values[0] / values)
-            own, basis, coef = (
-                own.in_basis(change),
-                basis @ change,
-                np.asarray(np.linalg.solve(change, coef.T).T),
-            )
+            own = own.in_basis(change)
+            basis = basis @ change
+            coef = np.asarray(np.linalg.solve(change, coef.T).T)
             found = newton(own, replace(models[row], coef=coef), Starts(coef, np.inf))
             at, coef = found.last, found.last.anchor
             if found.converged[0]:
-                fits.models.coef[row], fits.deviance[row], fits.converged[row] = (
-                    found.models.coef @ basis.T,
-                    found.deviance,
-                    True,
-                )
+                fits.models.coef[row] = found.models.coef @ basis.T
+                fits.deviance[row] = found.deviance
+                fits.converged[row] = True
                 break
     return Fits(fits.models, fits.deviance, fits.converged) if len(stuck) else fits
 
@@ -95,9 +91,8 @@ def newton(
     """
     count, at = len(models.coef), partial(expand, rows, width=width or models.width, negligible=negligible)
     last = at(models)
-    if len(
-        poor := np.flatnonzero(~(last.deviance < starts.deviance) & (models.coef != starts.coef).any(axis=1))
-    ):
+    poor = np.flatnonzero(~(last.deviance < starts.deviance) & (models.coef != starts.coef).any(axis=1))
+    if len(poor):
         last.assign(poor, at(replace(models, coef=starts.coef)[poor]))
     length, converged = np.ones(count), np.asarray(~models.free.any(axis=1))
     active: Ints = np.flatnonzero(np.isfinite(last.gain))

@@ -45,12 +45,13 @@ class Block:
     folds: Ints | None = None
 
     def linear(self, coef: Floats) -> Floats:
-        if len(self.x) > _MANY_COLUMNS and 3 * len(
-            used := np.flatnonzero(np.atleast_2d(coef).any(axis=0))
-        ) < len(self.x):
-            eta = coef[..., used] @ self.x[used]
-        else:
-            eta = coef @ self.x
+        """The linear predictor, with any offset, for each row of coefficients."""
+        x = self.x
+        if len(x) > _MANY_COLUMNS:
+            used = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+            if 3 * len(used) < len(x):
+                coef, x = coef[..., used], x[used]
+        eta = coef @ x
         if self.offset is not None:
             eta += self.offset
         return eta
@@ -150,15 +151,15 @@ def _blocks(
 ) -> Iterator[Block]:
     """They are copies, so changing the data later changes nothing."""
     values, y, offset, weights, _ = encoder.observations(batch)
-    offsets, parts = (
-        np.broadcast_to(offset, len(y)) if encoder.offsets else None,
-        folds.assign(batch) if folds else None,
-    )
+    offsets = np.broadcast_to(offset, len(y)) if encoder.offsets else None
+    parts = folds.assign(batch) if folds else None
     for rows, block in encoder.blocks(values, y):
-        own: list[Any] = [
-            None if column is None else column[rows].copy() for column in (y, offsets, weights, parts)
-        ]
-        yield Block(columns(block), own[0], own[1], own[2], family.distribution.least_loss(own[0]), own[3])
+        own_y = y[rows].copy()
+        own_offsets, own_weights, own_folds = (
+            None if column is None else column[rows].copy() for column in (offsets, weights, parts)
+        )
+        least_loss = family.distribution.least_loss(own_y)
+        yield Block(columns(block), own_y, own_offsets, own_weights, least_loss, own_folds)
 
 
 def _add(a: Sums, b: Sums) -> Sums:

@@ -32,12 +32,10 @@ class SubsetFits(Scorer):
         test_by_fit: TestByFit,
     ) -> None:
         """`test_by_fit` serves the tests that need more than two deviances."""
-        self.subspaces, self.context, self.family, self.test_by_fit = (
-            subspaces,
-            context,
-            subspaces.rows.family,
-            test_by_fit,
-        )
+        self.subspaces = subspaces
+        self.context = context
+        self.family = subspaces.rows.family
+        self.test_by_fit = test_by_fit
         self.widths = [len(columns) for columns in subspaces.candidates.term_columns]
         self.tests_by_deviance = not robust and not self.family.firth
         self._known: dict[bytes, tuple[Models, float]] = {}
@@ -122,10 +120,8 @@ class SubsetFits(Scorer):
         spans = Spans.join([subspaces.spans(members, fold) for fold in range(n_folds)])
         lacking = np.maximum(whole.rank - spans.rank.reshape(n_folds, count), 0).sum(axis=0)
         errors, coef = np.full(n_folds * count, np.inf), self.solve(whole, near)[0].coef
-        wanted, size = (
-            np.flatnonzero(np.tile(lacking == 0, n_folds)),
-            subspaces.stack_size(int(whole.rank.max())),
-        )
+        wanted = np.flatnonzero(np.tile(lacking == 0, n_folds))
+        size = subspaces.stack_size(int(whole.rank.max()))
         for rows in (wanted[some] for some in slices(len(wanted), size)):
             fits = subspaces.fit(spans[rows], coef[rows % count], self.context.null_deviance, rows // count)
             errors[rows[fits.converged]] = self._held_out(fits.models[fits.converged])

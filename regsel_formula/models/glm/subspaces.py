@@ -90,7 +90,9 @@ class Subspaces:
         """Of the models with these terms, on all the rows or without one fold."""
         matrix, are_all_sound = self._matrix(held_out)
         spans = Spans(self.candidates.column_masks(members)[:, :-1], np.ones(len(members), dtype=bool))
-        for stack in () if are_all_sound else factor_models(self.candidates, matrix, members):
+        if are_all_sound:
+            return spans
+        for stack in factor_models(self.candidates, matrix, members):
             spans.kept[stack.models] = False
             spans.kept[stack.models[:, None], stack.columns[:, :-1]] = True
             if stack.rank:
@@ -103,10 +105,10 @@ class Subspaces:
         """The coefficients that come nearest to the model without terms."""
         coef, matrix = np.zeros(kept.shape), self.candidates.matrix
         coef[:, 0] = self.level * kept[:, 0]
-        for own, columns in () if self.candidates.intercept else zip(coef, kept, strict=True):
-            own[columns] = np.linalg.lstsq(matrix[:, :-1][:, columns], self.level * matrix[:, 0], rcond=1e-6)[
-                0
-            ]
+        if not self.candidates.intercept:
+            constant = self.level * matrix[:, 0]
+            for own, columns in zip(coef, kept, strict=True):
+                own[columns] = np.linalg.lstsq(matrix[:, :-1][:, columns], constant, rcond=1e-6)[0]
         return coef
 
     def fit(
@@ -123,10 +125,8 @@ class Subspaces:
         fits = Fits(models, np.empty(count), np.empty(count, dtype=bool))
         for part, found in self._fit_parts(rows, models, spans.is_sound, Starts(starts, bar)):
             models.assign(part, found.models)
-            fits.deviance[part], fits.converged[part] = (
-                found.deviance * (found.deviance > self.floor),
-                found.converged,
-            )
+            fits.deviance[part] = found.deviance * (found.deviance > self.floor)
+            fits.converged[part] = found.converged
         self.failures += int(count - fits.converged.sum())
         return fits
 

@@ -44,9 +44,9 @@ def _climb(rows: Rows, models: Models, starts: Starts) -> Fits:
         with np.errstate(all="ignore"):
             step = np.where(curvature > 0, score / curvature, np.copysign(np.inf, score))
         step = np.clip(np.nan_to_num(step), -longest[active], longest[active])
-        longest[active[step * last_step[active] < -(longest[active] ** 2) / 4]] /= (
-            2  # or it could swing for ever
-        )
+        # Where a long step turns back, shorten the next, or theta could swing for ever.
+        turns_back = step * last_step[active] < -(longest[active] ** 2) / 4
+        longest[active[turns_back]] /= 2
         is_peak = (np.abs(score * step) < _TOLERANCE * rows.weight) & is_converged(rows, own.last)
         has_ended[active] = is_done = own.converged & (
             is_peak | ((score > 0) & (spread < 1e-9 * rows.weight))

@@ -93,10 +93,8 @@ class Lasso:
         """All the fits with the first blend, then with the next. NaN where the refit would leave no residuals."""
         if not any(blends):
             return fits
-        candidates, (models, places) = (
-            self.surface.candidates,
-            np.unique(fits.members, axis=0, return_inverse=True),
-        )
+        candidates = self.surface.candidates
+        models, places = np.unique(fits.members, axis=0, return_inverse=True)
         n_rows = (candidates.rfactor if part is None else candidates.folds[part][0]).n_rows
         refits = Coefficients(
             models, np.full((len(models), fits.coef.shape[1]), np.nan), np.ones(len(models))

@@ -37,9 +37,8 @@ class PenalizedQuadratic:
         for width in np.unique(bases.widths[bases.widths > 1]):
             blocks = z[bases.starts[:-1][is_alike := bases.widths == width, None] + np.arange(width)]
             self._curvatures[is_alike] = np.linalg.eigvalsh(blocks @ blocks.swapaxes(1, 2))[:, -1]
-        self._curvatures *= (
-            self._curvatures > 1e-14 * whole
-        )  # nothing is left of a group that the kept terms span
+        # Nothing is left of a group that the kept terms span.
+        self._curvatures *= self._curvatures > 1e-14 * whole
         self.largest_curvature = float(self._curvatures.max(initial=0))
         self._order = np.empty(len(self._curvatures), np.intp)
         self._pulls, self._scratch = np.full(len(self._curvatures), np.inf), np.empty(len(self._z))
@@ -98,18 +97,14 @@ class PenalizedQuadratic:
     ) -> None:
         """One step among the groups that are in, in place. A group that it would take through zero stops there."""
         lengths = self.bases.lengths(coordinates)
-        own, widths = (
-            np.flatnonzero(np.repeat(lengths > 0, self.bases.widths)),
-            self.bases.widths[lengths > 0],
-        )
+        own = np.flatnonzero(np.repeat(lengths > 0, self.bases.widths))
+        widths = self.bases.widths[lengths > 0]
         if not 0 < len(own) <= _MOST_FOR_NEWTON:
             return
-        z, now, firsts, lengths = (
-            self._z[own],
-            coordinates[own],
-            np.cumsum(widths) - widths,
-            lengths[lengths > 0],
-        )
+        z = self._z[own]
+        now = coordinates[own]
+        firsts = np.cumsum(widths) - widths
+        lengths = lengths[lengths > 0]
         unit, prices = now / lengths.repeat(widths), lasso * np.sqrt(widths)
         hessian, smooth = z @ z.T, linear[own] - z @ fitted - ridge * now
         np.einsum("ii->i", hessian)[:] += ridge + 1e-12 * hessian.diagonal().max()

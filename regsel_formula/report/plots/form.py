@@ -41,11 +41,9 @@ def contour(
     analysis: Analysis, x: str | None = None, by: str | None = None, scale: str | None = None
 ) -> Iterator[Panel]:
     """Of the two columns asked for, or else of the first two of a second-order surface."""
-    effects, point, columns = (
-        MarginalEffects(analysis.estimate, analysis.percentiles, scale=scale),
-        {},
-        list[str](),
-    )
+    effects = MarginalEffects(analysis.estimate, analysis.percentiles, scale=scale)
+    point = {}
+    columns = list[str]()
     with contextlib.suppress(ModelError):
         columns = list(surface(analysis.estimate))
         found = stationary_point(effects, analysis.residuals.sample if analysis.residuals else None)

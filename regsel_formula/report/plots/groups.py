@@ -33,10 +33,8 @@ def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
 
 
 def _draw(grouped: GroupedAnalysis, name: str, axes: "Axes") -> None:
-    estimates, half_widths = (
-        np.array(grouped.comparison.columns[name], float),
-        np.array(grouped.half_widths[name]),
-    )
+    estimates = np.array(grouped.comparison.columns[name], float)
+    half_widths = np.array(grouped.half_widths[name])
     rows = np.column_stack([estimates, estimates - half_widths, estimates + half_widths])
     is_named = len(rows) <= _MOST_NAMED
     estimate, lower, upper = (rows if is_named else rows[np.argsort(rows[:, 0])]).T

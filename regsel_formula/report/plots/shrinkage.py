@@ -83,10 +83,8 @@ def path(analysis: Analysis) -> Iterator[Panel]:
 def cv(analysis: Analysis) -> Iterator[Panel]:
     if not (found := analysis.tables_of("lasso_cv")):
         return
-    columns, facts = (
-        {name: np.array(values, float) for name, values in found[-1].columns.items()},
-        found[-1].facts,
-    )
+    columns = {name: np.array(values, float) for name, values in found[-1].columns.items()}
+    facts = found[-1].facts
     blends = columns.get("relax", np.zeros(len(columns["CV"])))
 
     def draw(axes: "Axes") -> None:
