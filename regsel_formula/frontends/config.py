@@ -195,6 +195,4 @@ def _read_options(keys: Mapping[str, Any]) -> ReadOptions:
         options["skip"] = int(skip)
     if isinstance(header := options.get("header"), str):
         options["header"] = _TRUTH.get(header.lower(), header)
-    if isinstance(missing := options.get("missing"), int | float | list):
-        options["missing"] = ",".join(map(str, missing if isinstance(missing, list) else [missing]))
     return ReadOptions(**options)

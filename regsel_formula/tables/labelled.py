@@ -27,6 +27,8 @@ _DATE = re.compile(
     r"%-?t?d.*|(?:MONYY|WORDDAT[EX]|YYMON|(?:MMYY|YYMM|YYQ)[CDNPS]?|YEAR|NLDATE|MOYR|QYR)[\d.]*"
 )
 _DATE_AND_TIME = re.compile(r"%-?t[cC](?!HH:MM(?::SS)?$).*")
+# A SAS transport file is made of records of this many bytes. It does not say how many rows it has.
+_TRANSPORT_RECORD = 80
 
 ValueLabels = Mapping[Any, str]
 
@@ -39,6 +41,8 @@ class LabelledFile(Part):
         self._encoding = {"encoding": options.encoding} if options.encoding else {}
         self._missing = Notation.of(options, ".").missing[len(MISSING) :]
         about = self._call(reader, source, metadataonly=True)[1]
+        if reader == "read_xport" and source.path.stat().st_size % _TRANSPORT_RECORD:
+            raise DataError(f"{source.name} breaks off in the middle of a record. Copy or export it again.")
         self.header = Header(about.column_names, source.name)
         self._types = about.readstat_variable_types
         formats = sorted(set(filter(None, about.original_variable_types.values())))
@@ -49,10 +53,15 @@ class LabelledFile(Part):
         sets = about.value_labels
         if about.variable_to_label and (catalog := catalog_beside(source)):
             sets = self._call("read_sas7bcat", catalog)[1].value_labels
-        self._labels = {
+        labels = {
             name: self._usable(name, sets[key])
             for name, key in about.variable_to_label.items()
             if key in sets
+        }
+        self._labels = {name: _told_apart(own) for name, own in labels.items()}
+        self._missing_codes = {
+            name: [code for code in own if {own[code], self._labels[name][code]} & {*self._missing}]
+            for name, own in labels.items()
         }
 
     def read(self, plan: ReadPlan) -> Iterator[Chunk]:
@@ -74,16 +83,12 @@ class LabelledFile(Part):
         return f"row {row + 1} of {self._source.name}"
 
     def _usable(self, name: str, labels: ValueLabels) -> ValueLabels:
-        """The labels of codes that are not missing, each told apart from the others."""
+        """The labels of codes that are not missing."""
         is_text = self._types[name] == "string"  # among numbers, a letter is a missing value such as .a
-        texts = {
-            code: tidied(label).strip()
+        return {
+            _tidy(code) if is_text else code: _tidy(label)
             for code, label in labels.items()
             if isinstance(code, str) == is_text and not pd.isna(code) and label.strip()
-        }
-        uses = Counter(texts.values())
-        return {
-            code: f"{text} ({level_text(code)})" if uses[text] > 1 else text for code, text in texts.items()
         }
 
     def _levels(self, plan: ReadPlan) -> dict[str, dict[Any, Level]]:
@@ -156,13 +161,15 @@ class LabelledFile(Part):
             values = values.infer_objects()
         if kind == "float" and values.dtype == np.float64:
             values = values.astype(np.float32)
-        gaps: list[Any] = [
-            code for code, label in self._labels.get(name, {}).items() if label in self._missing
-        ]
+        gaps = [*self._missing_codes.get(name, ())]
         if kind == "string":
+            values = values.map({text: _tidy(text) for text in values.dropna().unique()})
             gaps += ["", *self._missing]
         elif self._missing:
-            gaps += pd.to_numeric(pd.Series(self._missing), errors="coerce").dropna().tolist()
+            numbers = pd.to_numeric(pd.Series(self._missing), errors="coerce").dropna()
+            gaps += numbers.astype(
+                np.float32 if kind == "float" else float
+            ).tolist()  # rounded as the cells are
         return values.mask(values.isin(gaps)) if gaps else values
 
     def _call(self, reader: str, source: Source, **arguments: Any) -> Any:
@@ -176,3 +183,13 @@ class LabelledFile(Part):
             elif isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
                 cure = f"Name its encoding, such as {spelt('encoding', 'cp1252')}."
             raise DataError(f"Cannot read {source.name}: {str(error).rstrip('.')}. {cure}") from error
+
+
+def _tidy(text: str) -> str:
+    """As the cell of a text file is read."""
+    return tidied(text).strip()
+
+
+def _told_apart(labels: ValueLabels) -> ValueLabels:
+    uses = Counter(labels.values())
+    return {code: f"{text} ({level_text(code)})" if uses[text] > 1 else text for code, text in labels.items()}

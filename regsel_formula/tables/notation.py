@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from regsel_formula.errors import RegselError
 from regsel_formula.tables.model import Column, Labels
 from regsel_formula.tables.options import ReadOptions
 
@@ -19,6 +20,7 @@ _GROUP_MARKS = {" ": "[ \u00a0\u202f\u2009]", "'": "['’]", ".": r"\.", ",": ",
 # A mark that could as well stand between thousands.
 AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _MARKED = re.compile(r"[-+−]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
+_ONE_OR_TWO = re.compile(r"(?:^|,)\s*(-?\d+),(\d+)\s*(?:,|$)")
 
 
 class Text(Labels):
@@ -39,6 +41,12 @@ class Notation:
     def of(cls, options: ReadOptions, decimal: str) -> "Notation":
         """`decimal` holds unless the options say otherwise."""
         decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands or "", decimal)
+        if decimal == "," and (doubt := _ONE_OR_TWO.search(options.missing or "")):
+            whole, rest = doubt.groups()
+            raise RegselError(
+                f"With decimal commas, {whole},{rest} in the option missing could be one number or two. "
+                f'Write "{whole}.{rest}" for one, or "{whole}, {rest}" for two.'
+            )
         more = (word.strip() for word in (options.missing or "").split(","))
         return cls(decimal, options.thousands, (*MISSING, *filter(None, more)))
 

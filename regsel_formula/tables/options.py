@@ -43,6 +43,10 @@ class ReadOptions:
     scheduler: str | None = _option("The address of a Dask scheduler whose workers can read the files.")
 
     def __post_init__(self) -> None:
+        missing: object = self.missing
+        if isinstance(missing, int | float | list | tuple) and not isinstance(missing, bool):
+            words = missing if isinstance(missing, list | tuple) else [missing]
+            object.__setattr__(self, "missing", ", ".join(map(str, words)))
         for option in fields(self):
             value = getattr(self, option.name)
             kinds = (str, int) if option.name == "sheet" else (option.metadata["type"],)

@@ -214,3 +214,40 @@ def test_a_file_that_was_cut_short_is_refused(save):
 
     with pytest.raises(rs.DataError, match="whole"):
         read(path)
+
+
+def test_missing_names_a_code_that_stata_stores_in_single_precision(tmp_path):
+    pd.DataFrame({"x": np.float32([1.5, 99.9, 2])}).to_stata(tmp_path / "d.dta", write_index=False)
+
+    assert read(tmp_path / "d.dta", missing="99.9") == {"x": [1.5, None, 2]}
+
+
+def test_missing_names_a_label_that_several_codes_share(save):
+    path = save(DATA[:3], g={1: "no", 2: "refused", 3: "refused"})
+
+    assert read(path, "g", missing="refused") == {"g": [None, "no", None]}
+    assert read(path, "g", missing="refused (2)") == {"g": ["refused (3)", "no", None]}
+
+
+def test_text_is_tidied_as_in_a_text_file(save):
+    cells = [" a", "a ", "  ", "e\u0301", "\u00e9", "b\u00a0c", " n/a"]
+
+    assert read(save(pd.DataFrame({"g": cells})), missing="n/a") == {
+        "g": ["a", "a", None, "\u00e9", "\u00e9", "b c", None]
+    }
+
+
+def test_a_padded_code_of_text_finds_its_label(tmp_path):
+    frame, labels = pd.DataFrame({"g": [" m", "f", "m"]}), {"g": {" m": "male", "f": "female"}}
+    pyreadstat.write_sav(frame, str(tmp_path / "d.sav"), variable_value_labels=labels)
+
+    assert read(tmp_path / "d.sav") == {"g": ["male", "female", "male"]}
+
+
+def test_a_transport_file_that_breaks_off_is_refused(tmp_path):
+    path = tmp_path / "d.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"X": np.arange(50) + 1.0}), str(path))
+    path.write_bytes(path.read_bytes()[:-100])
+
+    with pytest.raises(rs.DataError, match="breaks off"):
+        read(path)

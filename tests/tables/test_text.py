@@ -117,6 +117,18 @@ def test_more_spellings_of_missing(write):
     with pytest.raises(DataError, match=r'"n/a" in line 2 .*--missing "n/a" \(missing="n/a"\)'):
         read(path)
     assert read(path, missing="n/a, -999") == {"x": [None, 1, 2], "y": [None, None, 3]}
+    assert read(path, missing=["n/a", -999]) == {"x": [None, 1, 2], "y": [None, None, 3]}
+    assert read(path, "y", missing=-999) == {"y": [None, None, 3]}
+
+
+@pytest.mark.parametrize("missing", ["99,9", ["99,9"], "n/a,99,9"])
+def test_a_missing_code_with_a_decimal_comma_is_not_taken_for_two(write, missing):
+    path = write("x;y\n99,9;1\n99;2\n9;3\n")
+
+    with pytest.raises(RegselError, match=r'"99\.9" for one, or "99, 9" for two'):
+        read(path, missing=missing)
+    assert read(path, "x", missing="99.9") == {"x": [None, 99, 9]}
+    assert read(path, "x", missing="99, 9") == read(path, "x", missing=[99, 9]) == {"x": [99.9, None, None]}
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -267,7 +279,7 @@ def test_empty_files(write):
         {"dates": "day"},
         {"na": "keep"},
         {"skip": "1"},
-        {"missing": -999},
+        {"missing": True},
     ],
 )
 def test_a_bad_option_is_refused(options):
