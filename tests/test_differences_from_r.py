@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from statsmodels.genmod import families
 from statsmodels.stats.anova import anova_lm
 
 import regsel_formula as rs
@@ -156,3 +157,16 @@ def test_a_coefficient_that_cannot_be_estimated_lacks_the_test_that_r_gives(d):
 
     assert table.estimate.tolist() == approx([0.769845261, 1.601005803, np.nan, 2.20762089], nan_ok=True)
     assert table.p_value.tolist() == approx([0.533750748, np.nan, np.nan, 0.0643735189], nan_ok=True)
+
+
+def test_clustered_errors_of_a_gamma_model_are_those_of_sandwich_and_not_of_statsmodels(d):
+    errors = rs.fit("y ~ x | family(gamma) | robust(cluster=w)", d).coef_table.se
+
+    assert errors.tolist() == approx([0.054440164919, 0.007601419189])  # vcovCL(m, ~ w, type="HC1")
+    # statsmodels has the observed information in the bread, where each row's weight is y/mu and not 1.
+    model = smf.glm("y ~ x", d, family=families.Gamma(families.links.Log()))
+    theirs = model.fit(cov_type="cluster", cov_kwds={"groups": d.w}, tol=1e-13)
+    x = model.exog
+    change = np.linalg.solve(x.T @ x, (x.T * (model.endog / theirs.mu)) @ x)
+    assert errors.tolist() == approx(np.diag(change @ theirs.cov_params().to_numpy() @ change.T) ** 0.5)
+    assert errors.tolist() != approx(theirs.bse.tolist(), rel=1e-3)

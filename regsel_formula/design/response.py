@@ -79,10 +79,9 @@ def _has_text(levels: tuple[Level, ...]) -> bool:
 
 
 def _not_numbers(response: Variable, summary: FactorSummary) -> DataError:
-    last = summary.levels[-1]
-    example = (
-        f"I({response.node.place.text} == {quote_text(last) if isinstance(last, str) else level_text(last)})"
-    )
+    name = response.node.place.text
+    literals = [quote_text(own) if isinstance(own, str) else level_text(own) for own in summary.levels]
+    example = f"I({name} == {literals[-1]})"
     cause = f"The response {response.name} is text or categories ({listed(summary.texts, 6)})"
     if len(summary.texts) <= 2:
         return DataError(
@@ -93,5 +92,6 @@ def _not_numbers(response: Variable, summary: FactorSummary) -> DataError:
             f"{cause}, and some differ only in case. Spell each class one way, so that there are two."
         )
     return DataError(
-        f"{cause}, and a model needs numbers or two classes. Choose a numeric column, or one class: {example}."
+        f"{cause}, and a model needs numbers or two classes. Choose a numeric column, or one class: {example} "
+        f"with family(binomial). To compare two classes, keep their rows: where({name} in [{', '.join(literals[:2])}])."
     )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.directives.study import Procedure, Study
 from regsel_formula.inference.effects import PAIRS, WEIGHTS, At, MarginalEffects
-from regsel_formula.language.options import Directive, Option, each, one_of, required
+from regsel_formula.inference.effects_table import as_ratios
+from regsel_formula.language.options import Directive, Option, each, one_of, required, switch
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.variables import read_variable, truth_word
 from regsel_formula.models.estimate import SCALES
@@ -67,6 +68,8 @@ def _describe(study: Study, directive: Directive) -> list[ResultTable]:
         found = effects.slopes(directive["column"].word, by, at)
     else:
         found = effects.differences(directive["column"].word, by, at, directive["pairs"])
+    if directive.name != "means" and directive["ratios"]:
+        found = as_ratios(found, study.fit.estimate.family, directive["scale"])
     return [ResultTable(directive.name, *found)]
 
 
@@ -96,6 +99,7 @@ _WITHIN = (
     ),
     *AVERAGING,
 )
+_RATIOS = Option("ratios", switch, "Odds or rate ratios, under a logit or log link.", False)
 MEANS = Procedure(
     name="means",
     example="means(sex, group)",
@@ -109,7 +113,7 @@ SLOPES = Procedure(
     name="slopes",
     example="slopes(BMI, by=group)",
     help="How fast the response changes with a numeric column, powers and interactions included.",
-    options=(Option("column", _read_column, "The numeric column."), *_WITHIN),
+    options=(Option("column", _read_column, "The numeric column."), *_WITHIN, _RATIOS),
     positional=1,
     check=required("column"),
     predictors=_columns,
@@ -129,5 +133,6 @@ DIFFERENCES = replace(
             "reference: each level against the first. all: every pair.",
             PAIRS[0],
         ),
+        _RATIOS,
     ),
 )

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regsel_formula.errors import ModelError
 from regsel_formula.inference.multiplicity import holm, tukey
 from regsel_formula.linalg.arrays import Floats, positions
 from regsel_formula.models.covariance import Covariance
+from regsel_formula.models.family import Family
+from regsel_formula.quoting import backticked
 from regsel_formula.tables.model import Level
 
 
@@ -33,6 +36,26 @@ def with_adjusted(table: EffectsTable, covariance: Covariance, cells: int, metho
         dict(columns),
         table.notes + [note] * (families.shape[1] > 1 and covariance.gives == "tests"),
     )
+
+
+def as_ratios(table: EffectsTable, family: Family, scale: str | None) -> EffectsTable:
+    """Differences or slopes of the linear predictor as odds or rate ratios, which have the same tests."""
+    if not family.ratio:
+        raise ModelError(
+            f"Effects are ratios only under a logit or log link, and this model's is {family.link.name}. "
+            "Leave ratios out."
+        )
+    if scale == "response":
+        raise ModelError("Ratios come from the link's scale, not the response's. Leave scale or ratios out.")
+    names = {"estimate": "ratio", "ratio": backticked("ratio")}
+    with np.errstate(over="ignore"):
+        columns = {
+            names.get(name, name): np.exp(values) if name in ("estimate", "lower", "upper") else values
+            for name, values in table.columns.items()
+            if name not in ("se", "combination")
+        }
+    title = table.title.removesuffix(f", on the {family.link.name} scale")
+    return EffectsTable(f"{title}, as {family.ratio} ratios", columns, table.notes)
 
 
 def stacked(tables: Sequence[EffectsTable], references: Sequence[Level]) -> EffectsTable:

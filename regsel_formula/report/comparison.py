@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
+from regsel_formula.design.batch import RowCounts
 from regsel_formula.directives.analysis import Analysis, ResultTable
 from regsel_formula.inference.comparison import Signature, have_same_likelihood, is_nested, nested_test
 from regsel_formula.models.estimate import Estimate
@@ -21,6 +22,7 @@ class ComparedModel:
     Attributes:
         validation: The facts of its last one, if any.
         conditions: The text of each `where`.
+        counts: The rows that were read, and why some were left out.
     """
 
     estimate: Estimate
@@ -30,13 +32,20 @@ class ComparedModel:
     has_chosen: bool
     selective: Callable[[], ResultTable] | None
     conditions: Sequence[str]
+    counts: RowCounts
 
     @classmethod
     def of(cls, analysis: Analysis) -> "ComparedModel":
         validation = found[-1].facts if (found := analysis.tables_of("validation")) else {}
         conditions = [condition.text for condition in analysis.conditions]
-        rest = validation, analysis.has_chosen, analysis.selective, conditions
+        rest = validation, analysis.has_chosen, analysis.selective, conditions, analysis.counts
         return cls(analysis.estimate, analysis.criteria, analysis.signature, *rest)
+
+    @property
+    def subject(self) -> Hashable:
+        """Equal for models that set out from the same response and rows, before any were lost to gaps."""
+        estimate, counts = self.estimate, self.counts
+        return estimate.encoder.response_text, estimate.family.name, counts.read, counts.by_where
 
     @cached_property
     def statistics(self) -> dict[str, float]:
@@ -157,3 +166,19 @@ class SideBySide:
                     found[name] = earlier, test
                     break
         return found
+
+    @property
+    def parted_by_gaps(self) -> Iterator[tuple[str, str, list[str]]]:
+        """Neighbours of which the larger model lost rows that the smaller kept, and the columns with those gaps."""
+        for pair in pairwise(self.models):
+            names = sorted(pair, key=lambda name: self.models[name].estimate.rank)
+            small, large = (self.models[name] for name in names)
+            columns = [name for name in large.counts.missing_in if name not in small.counts.missing_in]
+            if (
+                columns
+                and large.counts.missing > small.counts.missing
+                and small.subject == large.subject
+                and set(small.estimate.layout.terms) < set(large.estimate.layout.terms)
+                and not (small.estimate.is_shrunken or large.estimate.is_shrunken)
+            ):
+                yield names[0], names[1], columns

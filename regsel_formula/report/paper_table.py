@@ -168,12 +168,17 @@ def _with_digits(sizes: Sequence[float], digits: int, largest: float) -> str:
 
 
 def _parts(own: _Coefficient, style: str, options: TableOptions) -> dict[str, str]:
+    def text(value: float) -> str:
+        shown = format(value, style)
+        is_lost = options.ratios and value > 0 and not float(shown)  # a ratio is never 0
+        return f"<{shown[:-1]}1" if is_lost else shown
+
     texts = {
         "se": "" if math.isnan(own.se) else format(own.se, style),
-        "limits": "" if math.isnan(own.lower) else f"{own.lower:{style}} to {own.upper:{style}}",
+        "limits": "" if math.isnan(own.lower) else f"{text(own.lower)} to {text(own.upper)}",
         "p": "" if math.isnan(own.p_value) else p_text(own.p_value),
     }
-    estimate = "aliased" if math.isnan(own.estimate) else format(own.estimate, style)
+    estimate = "aliased" if math.isnan(own.estimate) else text(own.estimate)
     return {"estimate": "separated" if own.is_unbounded else estimate} | {
         name: texts[name] for name in options.show
     }
@@ -257,4 +262,5 @@ def _notes(compared: SideBySide, options: TableOptions, spread: bool) -> Iterato
             "A statistic is shown only among models that it can compare, with a row for each such set: "
             "R² needs the same left side, and AIC and the like also the same rows, weights and kind of likelihood."
         )
+    yield from table_notes.of_statistics(compared)
     yield from table_notes.of_tests(compared)

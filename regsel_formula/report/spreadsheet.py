@@ -44,9 +44,12 @@ def write_numbers(stream: TextIO, parts: Iterable[pd.DataFrame]) -> None:
 
 def _tables(analysis: Analysis) -> dict[str, Columns]:
     estimate, selective = analysis.estimate.with_zeros, analysis.selective and analysis.selective()
+    names = estimate.layout.names[estimate.layout.intercept :]
+    ratios = {"ratios": {"coefficient": names, **estimate.ratios}}
     return {
         "coefficients": {"coefficient": estimate.layout.names, **estimate.coef_table},
         **({"selective": {"coefficient": estimate.layout.names, **selective.columns}} if selective else {}),
+        **(ratios if estimate.family.ratio and len(names) else {}),
         "criteria": {name: [value] for name, value in analysis.criteria.items()},
         **{name: table.in_full() for name, table in abridged(analysis).named_tables.items()},
     }

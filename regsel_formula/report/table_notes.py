@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from regsel_formula.design.summaries import NumericSummary
-from regsel_formula.errors import listed
+from regsel_formula.errors import counted, listed
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.quoting import quote_name
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.tables.model import level_text
 
@@ -27,12 +28,24 @@ def of_models(compared: SideBySide, allow_for_search: bool) -> Iterator[str]:
         yield f"Left out, as they could not be fitted: {listed(compared.skipped, 20)}."
 
 
+def of_statistics(compared: SideBySide) -> Iterator[str]:
+    shown = [compared.models[name] for values in compared.comparable("AIC") for name in values]
+    if any(model.estimate.family.is_normal for model in shown):
+        yield "For least squares, AIC is n ln(SSE/n) + 2p, and AICc and BIC leave out the same constant."
+
+
 def of_tests(compared: SideBySide) -> Iterator[str]:
     for name, (other, test) in compared.tests.items():
         if math.isnan(test.F):
             yield f"No test of {name} against {other} can be made: rows or clusters are too few, or the fit is exact."
         elif compared.models[name].has_chosen or compared.models[other].has_chosen:
             yield f"The test of {name} against {other} does not allow for the search."
+    for small, large, columns in compared.parted_by_gaps:
+        condition = " and ".join(f"{name} == {name}" for name in map(quote_name, columns))
+        yield (
+            f"No test of {large} against {small} can be made, as gaps in {listed(columns)} leave it fewer rows. "
+            f"To fit both to the same rows, give {small} the directive where({condition})."
+        )
 
 
 def _meaning(model: ComparedModel) -> Iterator[str]:
@@ -54,7 +67,9 @@ def _meaning(model: ComparedModel) -> Iterator[str]:
     if centers:
         yield f"the coefficients are of {listed(centers, 20)}"
     if model.conditions:
-        yield f"the rows are those where {' and '.join(model.conditions)}"
+        several = len(model.conditions) > 1
+        conditions = (f"({own})" if several and " or " in own else own for own in model.conditions)
+        yield f"the rows are those where {' and '.join(conditions)}"
     if encoder.weight:
         yield f"rows are weighted by {encoder.weight.text}"
     if estimate.aliased:
@@ -66,8 +81,10 @@ def _meaning(model: ComparedModel) -> Iterator[str]:
 def _uncertainty(model: ComparedModel, allow_for_search: bool) -> Iterator[str]:
     """Clauses on the errors, limits and tests."""
     covariance, cluster = model.estimate.covariance, model.estimate.encoder.cluster
-    if covariance.robust:
-        yield f"errors and tests are {f'clustered by {cluster.name}' if cluster else f'robust ({covariance.robust})'}"
+    if covariance.robust and cluster:
+        yield f"errors and tests are clustered by {cluster.name} ({counted(int(covariance.df) + 1, 'cluster')})"
+    elif covariance.robust:
+        yield f"errors and tests are robust ({covariance.robust})"
     if covariance.gives == "nothing":
         yield "the coefficients are shrunken, and so have no errors or tests"
     elif covariance.gives == "errors":
@@ -80,6 +97,8 @@ def _uncertainty(model: ComparedModel, allow_for_search: bool) -> Iterator[str]:
     if model.validation:
         scheme = model.validation.get("scheme", "held-out rows")
         yield f"validation used {scheme.replace('holding out', 'the rows with')}"
+        if "mspr_response" in model.validation:
+            yield f"the validated RMSE is of {model.estimate.encoder.inverse.name} itself"
 
 
 def _learned_differently(estimates: list[Estimate]) -> list[str]:

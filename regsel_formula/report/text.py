@@ -66,6 +66,14 @@ def _table(columns: Sequence[PrintedColumn]) -> Iterator[str]:
 def _cells(column: PrintedColumn, room: int) -> Iterator[list[str]]:
     """The lines of each, padded."""
     for cell in [column.heading, *column.cells]:
-        lines = [cell] if width(cell) <= room else _wrapped(cell, "", "  ", room * len(cell) // width(cell))
+        lines = [cell] if width(cell) <= room else _broken(cell, room * len(cell) // width(cell))
         gaps = (" " * (room - width(line)) for line in lines)
         yield [gap + line if column.is_numeric else line + gap for gap, line in zip(gaps, lines, strict=True)]
+
+
+def _broken(cell: str, room: int) -> list[str]:
+    """The name of an interaction breaks after a colon, and other text between words."""
+    head, colon, _ = cell[:room].rpartition(":")
+    if not head or " + " in cell:
+        return _wrapped(cell, "", "  ", room)
+    return [head + colon, *_wrapped(cell[len(head) + 1 :], "  ", "  ", room)]

@@ -14,11 +14,24 @@ from regsel_formula.models.estimate import Estimate
 from regsel_formula.tables import ReadOptions, open_table
 from regsel_formula.tables.model import Table
 
+# The keywords of R and pandas that have another place here.
+_KEYWORDS_ELSEWHERE = {
+    "family": "It goes in the formula: y ~ x | family(binomial).",
+    "weights": "They go in the formula: y ~ x | weights(w).",
+    "subset": "It goes in the formula: y ~ x | where(age >= 18).",
+    "offset": "It goes in the formula: y ~ x + offset(log(years)).",
+    "cluster": "It goes in the formula: y ~ x | robust(cluster=id).",
+    "type": 'Give scale="response" or scale="link".',
+    "sep": 'Did you mean "delimiter"?',
+    "na_values": 'Did you mean "missing"?',
+}
+
 
 def read_table(data: object, options: Mapping[str, Any]) -> Table:
     known = ReadOptions.__dataclass_fields__
     for name in options.keys() - known:
-        raise RegselError(f'There is no option "{name}". {suggest(name, known, "options")}')
+        cure = _KEYWORDS_ELSEWHERE.get(name) or suggest(name, known, "options")
+        raise RegselError(f'There is no option "{name}". {cure}')
     return open_table(data, ReadOptions(**options))
 
 

@@ -14,7 +14,7 @@ from regsel_formula.directives.optimum import optimum_table
 from regsel_formula.directives.select_tables import step_columns
 from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
 from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
-from regsel_formula.inference.effects_table import EffectsTable
+from regsel_formula.inference.effects_table import EffectsTable, as_ratios
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
 from regsel_formula.linalg.threads import threads_for
@@ -214,15 +214,17 @@ class Result(WithCoefficients):
         at: effects.At = None,
         weights: str | None = None,
         scale: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """The derivative of the response in a column, in its own units, powers and interactions included.
 
-        In a generalized model it is that of the linear predictor, unless `scale="response"`.
+        In a generalized model it is that of the linear predictor, unless `scale="response"`. With `ratios` it is
+        the odds or rate ratio for one unit more.
 
         >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
         'x1 + 40*x1:x2'
         """
-        return self._framed(self._effects(weights, scale).slopes(column, _several(by), at), scale)
+        return self._framed(self._effects(weights, scale).slopes(column, _several(by), at), scale, ratios)
 
     @_on_one_blas_thread
     def differences(
@@ -233,16 +235,19 @@ class Result(WithCoefficients):
         weights: str | None = None,
         scale: str | None = None,
         pairs: str = "reference",
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Each level's fitted mean less the reference level's; on the link's scale, unless `scale="response"`.
 
-        `p_adjusted` is Holm's. With `pairs="all"` every pair is compared, and it is Tukey's.
+        `p_adjusted` is Holm's. With `pairs="all"` every pair is compared, and it is Tukey's. With `ratios` the
+        differences become odds or rate ratios.
 
         >>> mixes = cement.assign(rich=cement.x2 > 50)
         >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
         'rich[T.True] + 10*x1:rich[T.True]'
         """
-        return self._framed(self._effects(weights, scale).differences(column, _several(by), at, pairs), scale)
+        table = self._effects(weights, scale).differences(column, _several(by), at, pairs)
+        return self._framed(table, scale, ratios)
 
     @_on_one_blas_thread
     def optimum(self, weights: str | None = None, scale: str | None = None) -> Optimum:
@@ -341,7 +346,9 @@ class Result(WithCoefficients):
     def _effects(self, weights: str | None, scale: str | None) -> effects.MarginalEffects:
         return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights, scale)
 
-    def _framed(self, table: EffectsTable, scale: str | None) -> pd.DataFrame:
+    def _framed(self, table: EffectsTable, scale: str | None, ratios: bool = False) -> pd.DataFrame:
+        if ratios:
+            table = as_ratios(table, self._outcome.estimate.family, scale)
         return labelled(frame(table.columns), self._scale(scale))
 
     def _tester(self) -> Tester:

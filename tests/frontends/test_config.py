@@ -370,3 +370,14 @@ def test_a_file_that_is_no_config_is_refused(name, content, message):
     Path(name).write_bytes(content)
 
     assert message in refusal("run", name)
+
+
+def test_a_generalized_model_has_a_file_of_ratios():
+    Path("d.csv").write_text("y,g\n2,a\n4,a\n5,b\n7,b\n")
+
+    regsel("run", config(a="y ~ g | family(poisson)", b="y ~ g"))
+
+    assert pd.read_csv("results/a.ratios.csv").set_index("coefficient").ratio.to_dict() == pytest.approx(
+        {"g[T.b]": 2}
+    )
+    assert not Path("results/b.ratios.csv").exists()

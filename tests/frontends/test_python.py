@@ -134,3 +134,17 @@ def test_a_row_whose_group_has_no_model_is_an_error_or_nan():
         groups["west"]
     predicted = groups.predict({"g": ["tiny", None, "east", "west"]}, unseen="nan")
     np.testing.assert_allclose(predicted, [np.nan, np.nan, 2, np.nan])
+
+
+def test_a_keyword_of_r_is_answered_with_its_place_in_the_formula(cement):
+    with pytest.raises(rs.RegselError, match=r"in the formula: y ~ x \| family\(binomial\)"):
+        rs.fit("y ~ x1", cement, family="binomial")
+
+
+def test_a_response_of_three_classes_gets_a_cure_for_comparing_two():
+    data = {"vote": ["no", "yes", "yes", "yes", "zero"]}
+
+    with pytest.raises(rs.DataError, match="keep their rows") as caught:
+        rs.fit("vote ~ 1", data)
+    cure = str(caught.value).rpartition(": ")[2].rstrip(".")
+    assert rs.fit(f"vote ~ 1 | {cure}", data).coef["Intercept"] == pytest.approx(np.log(3))

@@ -309,3 +309,34 @@ def test_a_table_has_no_noise_and_no_empty_test():
     assert "e+" not in by_label(rs.compare(fits(data, "y ~ x1", "y ~ lone")).to_html())["PRESS"][0]
     both = str(rs.compare(fits(data, "y ~ x1", "y ~ x1 + x2 + x3 | robust(cluster=half)")))
     assert "Tested against" not in both and "No test of (2) against (1)" in both
+
+
+def test_models_that_gaps_keep_from_a_test_get_a_cure_that_works():
+    data = pd.DataFrame({"y": [1, 3, 2, 6, 4, 9, 5], "x": range(7), "in come": [2, 1, 4, 3, None, 5, 9]})
+    crude, adjusted = fits(data, "y ~ x", "y ~ x + `in come`")
+    cure = "where(`in come` == `in come`)"
+
+    assert f"give (2) the directive {cure}" in " ".join(str(rs.compare(adjusted, crude)).split())
+    mended = rs.compare(rs.fit(f"y ~ x | {cure}", data), adjusted)
+    assert "No test" not in str(mended)
+    assert mended.tests.F.iloc[0] == pytest.approx(
+        smf.ols("y ~ x + Q('in come')", data).fit().tvalues.iloc[2] ** 2
+    )
+    assert "No test" not in str(rs.compare(crude, rs.fit("log(y) ~ x + `in come`", data)))
+
+
+def test_the_notes_say_what_a_reader_could_not_guess_of_the_statistics():
+    data = {"y": [1, 3, 2, 6, 4, 9, 5, 8], "x": range(8), "id": [*"aabbccdd"]}
+
+    notes = rs.fit("log(y) ~ x | robust(cluster=id) | validate(folds=2)", data).to_markdown()
+
+    assert "clustered by id (4 clusters)" in notes
+    assert "validated RMSE is of y itself" in notes
+    assert "AIC is n ln(SSE/n) + 2p" in notes
+    assert "SSE" not in rs.fit("y ~ x | family(poisson)", data).to_markdown()
+
+
+def test_the_note_on_several_conditions_keeps_their_meaning():
+    result = rs.fit("y ~ 1 | where(y < 3 or y > 4) | where(y > 1)", {"y": range(8)})
+
+    assert "where (y < 3 or y > 4) and y > 1" in str(rs.compare(result))

@@ -40,3 +40,11 @@ def test_many_candidates_are_shortened(patients):
 
 def test_a_name_cannot_drive_the_terminal(cement):
     assert "\x1b" not in rs.fit("y ~ .", cement.rename(columns={"x1": "\x1b[2J"})).summary()
+
+
+def test_a_long_interaction_breaks_after_a_colon():
+    data = {"y": [1, 3, 2, 7, 4, 9, 8, 5], "region": ["Central", "Metropolitan area of the capital"] * 4}
+
+    result = rs.fit("y ~ region*sex", data | {"sex": ["Female"] * 4 + ["Male, as registered"] * 4})
+
+    assert "\n    sex[T.Male, as registered]\n" in result.summary()
