@@ -50,10 +50,10 @@ def _table(columns: Sequence[PrintedColumn]) -> Iterator[str]:
         rooms = (
             [min(room, _WIDTH // 2 - 2) for room in rooms] if sum(rooms) + 2 * len(rooms) > _WIDTH else rooms
         )
-    blocks = [[0]] if columns else []
+    blocks, labels = [[0]] if columns else [], _labels(columns, rooms)
     for place in range(1, len(columns)):
         if sum(rooms[own] + 2 for own in [*blocks[-1], place]) > _WIDTH:
-            blocks.append([0])
+            blocks.append([own for own in labels if own < place])
         blocks[-1].append(place)
     for block in blocks:
         yield from [""] * (block is not blocks[0])
@@ -61,6 +61,14 @@ def _table(columns: Sequence[PrintedColumn]) -> Iterator[str]:
             for line in zip_longest(*row, fillvalue=""):
                 cells = (cell or " " * rooms[place] for cell, place in zip(line, block, strict=True))
                 yield ("  " + "  ".join(cells)).rstrip()
+
+
+def _labels(columns: Sequence[PrintedColumn], rooms: Sequence[int]) -> range:
+    """The columns that name a row: all those before the estimate, if they fit in half the width, or else the first."""
+    count = next(
+        (place for place, column in enumerate(columns) if column.heading in ("estimate", "ratio")), 1
+    )
+    return range(count if count and sum(rooms[:count]) + 2 * count <= _WIDTH // 2 else 1)
 
 
 def _cells(column: PrintedColumn, room: int) -> Iterator[list[str]]:

@@ -48,3 +48,15 @@ def test_a_long_interaction_breaks_after_a_colon():
     result = rs.fit("y ~ region*sex", data | {"sex": ["Female"] * 4 + ["Male, as registered"] * 4})
 
     assert "\n    sex[T.Male, as registered]\n" in result.summary()
+
+
+def test_a_table_that_goes_on_below_repeats_all_that_names_a_row():
+    data = {
+        "y": [1, 3, 2, 7, 4, 9, 8, 5],
+        "sex": ["Female", "Male"] * 4,
+        "language": ["English"] * 4 + ["French"] * 4,
+    }
+
+    summary = rs.fit("I(y/1000) ~ sex*language | differences(sex, by=language)", data).summary()
+
+    assert "sex language combination Male English sex[T.Male] Male French" in " ".join(summary.split())
