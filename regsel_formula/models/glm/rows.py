@@ -155,11 +155,13 @@ def _blocks(
     parts = folds.assign(batch) if folds else None
     for rows, block in encoder.blocks(values, y):
         own_y = y[rows].copy()
-        own_offsets, own_weights, own_folds = (
-            None if column is None else column[rows].copy() for column in (offsets, weights, parts)
-        )
+        own_offsets, own_weights, own_folds = (_copied(column, rows) for column in (offsets, weights, parts))
         least_loss = family.distribution.least_loss(own_y)
         yield Block(columns(block), own_y, own_offsets, own_weights, least_loss, own_folds)
+
+
+def _copied(column: Any, rows: slice) -> Any:
+    return None if column is None else column[rows].copy()
 
 
 def _add(a: Sums, b: Sums) -> Sums:
