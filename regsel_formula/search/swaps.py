@@ -24,10 +24,10 @@ from regsel_formula.search.stepwise import Stepping, stepwise_model
 _MOST_COLUMNS, _WIDEST = 220, 60
 _STEPS_PER_TERM = 8
 # The search ends after so many rounds in vain: at first, and once stepwise has been beaten.
-_PATIENCE, _LONGER_PATIENCE = 2, 6
+_PATIENCE, _LONGER_PATIENCE = 3, 6
 # In the units of a `Budget`: all the rounds, a step, and each further width of term in a step.
 _MOST_WORK, _STEP_WORK, _WIDTH_WORK = 1e9, 1e4, 2e4
-_MOST_FITTED = 3
+_MOST_FITTED = 6
 
 _Approximable = LeastSquaresScorer | GlmScorer
 
@@ -43,16 +43,20 @@ def improve(problem: Problem, start: Subsets) -> Subsets:
     scorer, best = problem.scorer, start
     if problem.criterion.error_kind != "deviance" or not isinstance(scorer, _Approximable):
         return start
-    rng, in_vain, work = np.random.default_rng(0), 0, 0.0
+    rng, in_vain, work, here, around = np.random.default_rng(0), 0, 0.0, start, None
     with progress("swaps", unit="rounds") as bar, np.errstate(all="ignore"):
         while in_vain < (_PATIENCE if best is start else _LONGER_PATIENCE) and work < _MOST_WORK:
-            if not in_vain:
-                if not problem.context.floor < best.deviance[0] < np.inf:
-                    break
-                around = _Vicinity(problem, scorer, best)
+            if not problem.context.floor < here.deviance[0] < np.inf:
+                break
+            if not around or around.model is not here:
+                around = _Vicinity(problem, scorer, here)
                 work += around.work
-            found, work = around.search(rng), work + around.walk_work
-            best, in_vain = (best, in_vain + 1) if found is None else (found, 0)
+            # Terms that help only together are easier to keep than to find, so one walk starts with them all.
+            found = around.search(rng, from_full=in_vain == 1)
+            work, in_vain = work + around.walk_work, in_vain + 1
+            if found and problem.losses(found)[0, 0] < problem.losses(best)[1, 0]:
+                best, in_vain = found, 0
+            here = found or best
             bar.advance()
     return best
 
@@ -76,7 +80,7 @@ class _Vicinity:
     """
 
     def __init__(self, problem: Problem, scorer: _Approximable, model: Subsets) -> None:
-        self._problem, self._model, members = problem, model, model.members[0]
+        self._problem, self.model, members = problem, model, model.members[0]
         widths = np.array(scorer.widths, np.intp)
         self._terms = terms = _in_doubt(problem, members, widths)
         self._held = members.copy()
@@ -88,7 +92,6 @@ class _Vicinity:
             widths[terms],
             df,
             problem.members(*(problem.needs[term] for term in terms))[:, terms],
-            members[terms],
             problem.min_size - n_held,
             problem.max_size - n_held,
             problem.max_rank - self._held_rank,
@@ -99,37 +102,32 @@ class _Vicinity:
         self.walk_work = self._n_steps * (_STEP_WORK + _WIDTH_WORK * len(set(widths[terms]) - {1}) + sweeping)
         self.work = min(problem.context.n, widths.sum()) * widths.sum() * (20 + float(model.rank[0]) / 4)
 
-    def search(self, rng: np.random.Generator) -> Subsets | None:
-        """A better model, if one walk leads to one."""
-        problem, model = self._problem, self._model
-        if not self._n_steps or not np.isfinite(self._pool.products).all():
+    def search(self, rng: np.random.Generator, from_full: bool) -> Subsets | None:
+        """Another model, if a walk finds one that the stand-in prefers. Its own fit may yet be worse."""
+        problem, pool = self._problem, self._pool
+        if not self._n_steps or not np.isfinite(pool.products).all():
             return None
-        found, sse, df = tabu.walk(self._pool, self._price, self._n_steps, rng)
+        found, sse, df = tabu.walk(
+            pool, self.model.members[0, self._terms] | from_full, self._price, self._n_steps, rng
+        )
         members = np.tile(self._held, (len(found), 1))
         members[:, self._terms] = found
         hopes = problem.losses(Subsets(members, sse, df + self._held_rank, sse))[0]
         order = np.argsort(hopes, kind="stable")[:_MOST_FITTED]
-        # A model that the stand-in ranks below the present one may still be better, but rarely is.
-        order = order[np.logical_and.accumulate((members[order] != model.members).any(axis=1))]
-        if not len(order):
+        order = order[np.logical_and.accumulate((members[order] != self.model.members).any(axis=1))]
+        if not len(order) or not (first := self._best_of(members[order])):
             return None
-        tried = problem.score(members[order])
-        tried = tried[self._is_better(tried)]
-        if not len(tried):
-            return None
-        first = tried[problem.best_first(tried)[:1]]
         plain = replace(problem, criterion=replace(problem.criterion, stalls=False))
         last = Stepping("stepwise", frozenset(positions(first.members))).run(plain)[-1]
         # Among columns that are all but aliased, updates may keep other ones than a fit does.
-        last = problem.score(last.members)
-        return last if self._is_better(last)[0] else first
+        return self._best_of(np.vstack([first.members, last.members]))
 
-    def _is_better(self, models: Subsets) -> Bools:
+    def _best_of(self, members: Bools) -> Subsets:
         problem = self._problem
-        is_better = (problem.losses(models)[0] < problem.losses(self._model)[1]) & (
-            models.rank <= problem.max_rank
-        )
-        return np.asarray(is_better & ~has_redundant_term(problem, models))
+        models = problem.score(members)
+        models = models[(models.rank <= problem.max_rank) & np.isfinite(models.deviance)]
+        models = models[~has_redundant_term(problem, models)]
+        return models[problem.best_first(models)[:1]]
 
 
 def _price(problem: Problem, model: Subsets) -> float:

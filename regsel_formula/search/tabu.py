@@ -29,7 +29,6 @@ class Pool:
         products: Of the terms' columns in order, and then the response, with RIDGE on the columns' diagonal.
         df: The rank that each term adds to those that it needs.
         needs: [a, b] is whether a needs b.
-        members: The terms that are in at the start.
         fewest, most, most_df: The limits on the number of these terms, and on the sum of their df.
     """
 
@@ -37,15 +36,16 @@ class Pool:
     widths: Ints
     df: Ints
     needs: Bools
-    members: Bools
     fewest: int
     most: int
     most_df: int
 
 
-def walk(pool: Pool, price: float, n_steps: int, rng: np.random.Generator) -> tuple[Bools, Floats, Ints]:
+def walk(
+    pool: Pool, start: Bools, price: float, n_steps: int, rng: np.random.Generator
+) -> tuple[Bools, Floats, Ints]:
     """For each df, the terms of the best model met within the limits; and those models' SSE and df."""
-    here, count = _Position(pool), len(pool.df)
+    here, count = _Position(pool, start), len(pool.df)
     # Of two terms that are equally good, the earlier is a little cheaper, so that rounding does not decide.
     prices = price * np.maximum(pool.df, 1) * (1 + 1e-4 * np.arange(count) / count)
     free_at, records = np.zeros(count, np.intp), dict[int, tuple[Bools, float]]()
@@ -81,7 +81,7 @@ class _Position:
         obstacles: For each term, how many that it needs are out, or how many that need it are in.
     """
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, start: Bools) -> None:
         self._pool, self._swept = pool, np.array(pool.products, order="F")
         self._starts = np.cumsum(pool.widths) - pool.widths
         self._columns = [
@@ -93,9 +93,9 @@ class _Position:
         self._blocks = [
             (terms, np.array([self._columns[term] for term in terms], np.intp)) for terms in alike
         ]
-        self.members, self.signs = np.zeros_like(pool.members), np.ones(len(pool.df))
+        self.members, self.signs = np.zeros_like(start), np.ones(len(pool.df))
         self.obstacles, self.size, self.df = pool.needs.sum(axis=1, dtype=float), 0, 0
-        for term in positions(pool.members):
+        for term in positions(start):
             self.flip(term)
 
     @property
