@@ -96,7 +96,7 @@ def _check_method(select: Directive, method: str) -> None:
 class _Outcome(NamedTuple):
     """What one kind of search leaves: its model, what makes its table, and anything that it has to add."""
 
-    best: Subsets
+    chosen: Fit
     tabulate: Callable[[Fit, Problem, str], ResultTable]
     find_holes: FindHoles | None
     proven: bool | None = None
@@ -121,7 +121,6 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
         found = yield from _step(study, select, problem, method)
     else:
         found = _rank(study, select, problem, method)
-    chosen = positions(found.best.members)
 
     def tables() -> list[ResultTable]:
         table = found.tabulate(study.fit, problem, method)
@@ -132,7 +131,7 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
         ]
         warnings = [
             *table.warnings,
-            *cautions.barred(study.fit, problem, chosen),
+            *cautions.barred(study.fit, problem, found.chosen),
             *cautions.failures(problem),
         ]
         return [table.changed(notes=notes, warnings=warnings)]
@@ -141,10 +140,12 @@ def _choose(study: Study, select: Directive) -> Job[Selection]:
     can_repeat = select["rule"] == "min" and (
         criterion.error_kind != "press" or study.design.frame.scan.in_memory
     )
-    fit, kept = fitter.fit([terms[term] for term in chosen]), posing.kept_names(study, problem)
-    return Selection(
-        fit, tables, found.proven, kept, found.find_holes if can_repeat else None, found.is_interrupted
-    )
+    kept, find_holes = posing.kept_names(study, problem), found.find_holes if can_repeat else None
+    return Selection(found.chosen, tables, found.proven, kept, find_holes, found.is_interrupted)
+
+
+def _fit_of(study: Study, model: Subsets) -> Fit:
+    return study.fitter.fit([study.fit.terms[term] for term in positions(model.members)])
 
 
 def _rank(study: Study, select: Directive, problem: Problem, method: Any) -> _Outcome:
@@ -158,11 +159,12 @@ def _rank(study: Study, select: Directive, problem: Problem, method: Any) -> _Ou
         if select["rule"] == "one_se":
             ranking, note = one_se.in_ranking(problem, method, ranking, top, deadline)
     best = ranking.subsets[np.array([ranking.winner])]
-    tabulate = partial(subsets_table, ranking=ranking, is_interrupted=deadline.is_interrupted)
+    chosen = _fit_of(study, best)
+    tabulate = partial(subsets_table, ranking=ranking, chosen=chosen, is_interrupted=deadline.is_interrupted)
     if method == "lasso":
-        return _Outcome(best, tabulate, None, None, note)
+        return _Outcome(chosen, tabulate, None, None, note)
     return _Outcome(
-        best, tabulate, partial(rival_holes, problem, best), ranking.proven, note, deadline.is_interrupted
+        chosen, tabulate, partial(rival_holes, problem, best), ranking.proven, note, deadline.is_interrupted
     )
 
 
@@ -205,13 +207,13 @@ def _step(study: Study, select: Directive, problem: Problem, method: str) -> Job
     }
     end = path[-1:]
     if method == "swap" and (better := swaps.improve(problem, end)) is not end:
-        return _Outcome(better, partial(swaps_table, path=path, better=better), None)
+        return _Outcome(_fit_of(study, better), partial(swaps_table, path=path, better=better), None)
     # Where swaps change nothing, p_search is that of the steps. Given in fewer samples, it errs in no more.
     tabulate, find_holes = (
         partial(steps_table, path=path, limits=limits),
         partial(probed_holes, problem, stepping, end),
     )
-    return _Outcome(end, tabulate, find_holes, None, note)
+    return _Outcome(_fit_of(study, end), tabulate, find_holes, None, note)
 
 
 def _starts_full(select: Directive) -> bool:

@@ -1,6 +1,6 @@
 """What a user should know about a search before trusting its choice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -9,6 +9,7 @@ import numpy as np
 from regsel_formula.design.formula import summarized_names
 from regsel_formula.errors import ModelError, counted, listed
 from regsel_formula.language.options import Directive
+from regsel_formula.linalg.arrays import positions
 from regsel_formula.models.criteria import CRITERIA, false_terms
 from regsel_formula.models.fitter import Fit
 from regsel_formula.search.problem import Problem
@@ -57,11 +58,12 @@ def _unpredictable(problem: Problem, models: list[frozenset[int]]) -> list[bool]
     return list(np.isinf(problem.score(problem.members(*models)).error))
 
 
-def barred(candidates: Fit, problem: Problem, chosen: Sequence[int]) -> list[str]:
+def barred(candidates: Fit, problem: Problem, fit: Fit) -> list[str]:
     """A warning of the terms that PRESS or CV could never choose; or a refusal, if by BIC one of them belongs."""
     if not problem.criterion.predicts:
         return []
     encoder, terms = candidates.fitter.design.encoder, candidates.term_list
+    chosen = positions(np.isin(candidates.terms, fit.terms))
     names = (
         summarized_names([encoder.variables[v] for v, _ in t.powers], encoder.column_variables) for t in terms
     )

@@ -1,6 +1,7 @@
 """The tables of a search: its steps, or the models that it lists."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise, repeat
 
 import numpy as np
@@ -93,7 +94,7 @@ def _shortfall(problem: Problem, ranking: Ranking) -> str:
 
 
 def subsets_table(
-    candidates: Fit, problem: Problem, method: str, ranking: Ranking, is_interrupted: bool
+    candidates: Fit, problem: Problem, method: str, ranking: Ranking, chosen: Fit, is_interrupted: bool
 ) -> ResultTable:
     names, family = candidates.names, candidates.fitter.family
     reported = [name for name in family.criteria if name in CRITERIA and name not in family.refused]
@@ -107,6 +108,8 @@ def subsets_table(
             {"deviance": subsets.deviance, criterion.error_kind: subsets.error},
             subsets.members.sum(axis=1),
         )
+        if len(listed) == 1 and "PRESS" in reported:  # from the pass that the final model makes anyway
+            errors.setdefault("press", np.array([chosen.residuals.press]))
         table = {"terms": term_names(subsets.members, names), "p": subsets.rank}
         for shown in (CRITERIA[name] for name in dict.fromkeys([*reported, criterion.name])):
             if shown.error_kind not in errors:
@@ -146,7 +149,7 @@ def subsets_table(
         "rows": len(listed),
         "shown": FIRST_ROWS if is_long else len(listed),
     }
-    table = rows(FIRST_ROWS if is_long else None)
+    table = partial(rows, FIRST_ROWS if is_long else None)
     return ResultTable("subsets", title, table, notes, warnings, facts, longer=rows if is_long else None)
 
 

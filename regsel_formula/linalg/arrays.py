@@ -14,6 +14,7 @@ Bools = NDArray[np.bool_]
 # A column adds no rank if less than this share of its scale is left once earlier columns are taken out.
 RANK_TOLERANCE = 1e-7
 _PANEL = 96
+_BELOW = np.tri(_PANEL, _PANEL + 1, -1, dtype=bool)
 
 
 def lengths(matrix: Floats) -> Floats:
@@ -46,8 +47,13 @@ def echelon(matrix: Floats, scale: Floats | float, count: int) -> tuple[Floats, 
     Returns the rotated copy and which of those columns add rank. Unlike a pivoted QR this keeps the
     columns' order, so that it is the later of two equal columns that is aliased, as in R.
     """
-    work = np.array(matrix, order="F")
     least = np.full(count, RANK_TOLERANCE) * scale
+    if 0 < count <= len(matrix) <= _PANEL and matrix.shape[1] <= count + 1:  # mostly one call is enough
+        work = lapack.dgeqrf(matrix)[0]
+        if (kept := np.abs(work.diagonal()[:count]) > least).all():
+            work[_BELOW[: len(work), : work.shape[1]]] = 0
+            return work, kept
+    work = np.array(matrix, order="F")
     kept = np.zeros(count, dtype=bool)
     start = rank = _already_triangular(work, least)
     kept[:rank] = True

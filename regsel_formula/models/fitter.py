@@ -43,8 +43,10 @@ class Fitter(ABC):
     ) -> Scorer:
         """For a search among these terms. If it is `hierarchical`, every model has all its lower terms."""
 
+    @property
     @abstractmethod
-    def log_likelihood(self, deviance: Floats, n: int) -> Floats: ...
+    def log_likelihood(self) -> Callable[[Floats, int], Floats]:
+        """From a deviance and n. It must not hold the fitter, whose rows could then not be freed at once."""
 
     def likelihood(self, terms: Sequence[int]) -> Likelihood | None:
         """What can fit that model again under a hypothesis. Least squares needs none: its deviance is quadratic."""

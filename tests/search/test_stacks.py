@@ -1,12 +1,14 @@
 """Searches that are stacked take the steps that each would take by itself, and that refitting every model gives."""
 
 import gc
+import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import regsel_formula as rs
+from regsel_formula.models.fitter import Fitter
 from regsel_formula.search import lockstep
 
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
@@ -142,3 +144,18 @@ def test_the_garbage_collector_is_left_as_it_was():
         rs.fit("y ~ a + b + c | select(Cp, method=backward) | validate(folds=2)", data[-8:])
 
     assert gc.get_threshold() == before
+
+
+@pytest.mark.parametrize(
+    "choice", ["select(AIC, method=backward)", "select(BIC)", "average()", "lasso(folds=2)"]
+)
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_samples_are_freed_without_the_garbage_collector(family, choice, monkeypatch):
+    data, alive, on = groups_of(2).eval("event = d + e > 0"), weakref.WeakSet(), Fitter.on
+    monkeypatch.setattr(Fitter, "on", lambda *given: alive.add(fitter := on(*given)) or fitter)
+    gc.disable()
+    try:
+        result = rs.fit(f"I(1 * event) ~ a + d | family({family}) | {choice} | stability(reps=3)", data)
+        assert len(result.stability.draws) == 3 and not alive
+    finally:
+        gc.enable()

@@ -1,6 +1,6 @@
 """The fitter of generalized linear models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -50,9 +50,9 @@ class GlmFitter(Fitter):
             )
         return self._likelihoods[is_full][1]
 
-    def log_likelihood(self, deviance: Floats, n: int) -> Floats:
-        found = self.family.distribution.log_likelihood(deviance, self._totals.weight, self._totals.constant)
-        return np.asarray(found * np.nan if self.family.is_quasi else found)
+    @property
+    def log_likelihood(self) -> Callable[[Floats, int], Floats]:
+        return partial(_log_likelihood, self.family, self._totals)
 
     def scorer(
         self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
@@ -65,6 +65,11 @@ class GlmFitter(Fitter):
             self.robust,
             partial(self.test_by_fit, terms),
         )
+
+
+def _log_likelihood(family: Family, totals: Totals, deviance: Floats, n: int) -> Floats:
+    found = family.distribution.log_likelihood(deviance, totals.weight, totals.constant)
+    return np.asarray(found * np.nan if family.is_quasi else found)
 
 
 def _first_pass(encoder: Encoder, family: Family, batch: Batch) -> tuple[Any, Totals]:

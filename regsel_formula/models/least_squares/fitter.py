@@ -121,8 +121,10 @@ class LeastSquaresFitter(Fitter):
         facts = n, rfactor.total(intercept), rfactor.floor, intercept, len(self.all_terms), leading.sse, n
         return point, CriterionContext(*facts, self.log_likelihood)
 
-    def log_likelihood(self, deviance: Floats, n: int) -> Floats:
-        return np.asarray(self.family.distribution.log_likelihood(deviance, n, 0.0))
+    @property
+    def log_likelihood(self) -> Callable[[Floats, int], Floats]:
+        distribution = self.family.distribution
+        return lambda deviance, n: np.asarray(distribution.log_likelihood(deviance, n, 0.0))
 
     def candidates(
         self, terms: Sequence[int], hierarchical: bool, folds: Partition | None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from regsel_formula.models.glm.likelihood import NO_MEAN, pearson
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
 from regsel_formula.models.links import INVERSE
-from regsel_formula.models.shrinkage.groups import PenalizedGroups
+from regsel_formula.models.shrinkage.groups import GroupBases, PenalizedGroups
 from regsel_formula.models.shrinkage.proximal import PathPoints, ProximalNewton
 from regsel_formula.models.shrinkage.quadratic import NotConverged
 from regsel_formula.models.shrinkage.surface import Coefficients, Moments, Surface, penalty_pairs
@@ -34,8 +33,9 @@ class GlmSurface(Surface):
     def __init__(self, subspaces: Subspaces) -> None:
         super().__init__(subspaces.candidates)
         self._subspaces, self._rows = subspaces, subspaces.rows
-        self._unpenalized = lru_cache(1)(self._fit_unpenalized)
-        self._bases = cache(lambda groups, part: self.bases(groups, part, self.matrix(part)))
+
+    def _bases(self, groups: PenalizedGroups, part: int | None) -> GroupBases:
+        return self.bases(groups, part, self.matrix(part))
 
     def fit(self, members: Bools, part: int | None) -> Coefficients:
         models = self._fit(self._subspaces.spans(members, part), part)
@@ -98,8 +98,10 @@ class GlmSurface(Surface):
 
     def _solver(self, groups: PenalizedGroups, parts: Sequence[int | None]) -> ProximalNewton:
         held_out: Ints | None = None if parts == [None] else np.array([-1 if p is None else p for p in parts])
-        start = replace(self._unpenalized(groups)[np.zeros(len(parts), np.intp)], held_out=held_out)
-        bases = [self._bases(groups, part) for part in parts]
+        start = replace(
+            self.once(self._fit_unpenalized, groups)[np.zeros(len(parts), np.intp)], held_out=held_out
+        )
+        bases = [self.once(self._bases, groups, part) for part in parts]
         return ProximalNewton(self._rows, start, bases, groups.free)
 
     def largest_penalty(self, groups: PenalizedGroups) -> float:
@@ -118,7 +120,7 @@ class GlmSurface(Surface):
         # Threads share out the rows of a tall table by themselves. Those of a wide one are too few for that.
         is_wide = len(self._rows.blocks) == 1 and self._rows.blocks[0].x.size > _CELLS_FOR_THREADS
         halves = [parts[: len(parts) // 2], parts[len(parts) // 2 :]] if is_wide and parts[1:] else [parts]
-        self._unpenalized(groups)  # once, before any thread asks for it
+        self.once(self._fit_unpenalized, groups)  # before any thread asks for it
         with progress("lasso", len(penalties), "penalties") as bar:
 
             def paths(half: Sequence[int | None]) -> list[Coefficients]:

@@ -1,13 +1,11 @@
 """The surface of least squares, which needs only the R factors of the rows and of their folds."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.models.family import LARGEST_THETA
-from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.factoring import factor_models
 from regsel_formula.models.least_squares.prediction_errors import squared_errors
 from regsel_formula.models.shrinkage.groups import PenalizedGroups
@@ -23,10 +21,6 @@ _SMALL, _SMALL_TOLERANCE = 4000, 1e-12
 
 class LeastSquaresSurface(Surface):
     """A quadratic one, so one factorization serves a whole path."""
-
-    def __init__(self, candidates: CandidateColumns) -> None:
-        super().__init__(candidates)
-        self._of_all_rows = lru_cache(1)(lambda groups: self._quadratic(groups, None))
 
     def fit(self, members: Bools, part: int | None) -> Coefficients:
         matrix = self.matrix(part)
@@ -51,7 +45,7 @@ class LeastSquaresSurface(Surface):
         )
 
     def largest_penalty(self, groups: PenalizedGroups) -> float:
-        quadratic, score, total = self._of_all_rows(groups)
+        quadratic, score, total = self.once(self._quadratic, groups, None)
         pull = quadratic.largest_pull(score)
         return (
             pull / self.weight(None) ** 0.5
@@ -72,7 +66,7 @@ class LeastSquaresSurface(Surface):
 
         def of_part(part: int | None) -> Coefficients:
             quadratic, score, total = (
-                self._of_all_rows(groups) if part is None else self._quadratic(groups, part)
+                self.once(self._quadratic, groups, None) if part is None else self._quadratic(groups, part)
             )
             pairs = penalty_pairs(penalties, mix, self.weight(part), (total / self.weight(part)) ** 0.5)
             origin = np.zeros((1, quadratic.bases.starts[-1]))

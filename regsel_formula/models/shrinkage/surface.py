@@ -1,8 +1,9 @@
 """What averaging and the lasso ask of a kind of model: its deviance as a function of the coefficients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.models.glm.expansion import Stack
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.shrinkage.groups import GroupBases, PenalizedGroups
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,13 @@ class Surface(ABC):
 
     def __init__(self, candidates: CandidateColumns) -> None:
         self.candidates = candidates
+        self._known: dict[tuple[Any, ...], Any] = {}
+
+    def once(self, method: Callable[..., T], *arguments: Any) -> T:
+        """What one of its methods gives. A cache around a bound method would be a cycle, which keeps the rows."""
+        if (key := (method.__name__, *arguments)) not in self._known:
+            self._known[key] = method(*arguments)
+        return self._known[key]  # type: ignore[no-any-return]
 
     @property
     def folds(self) -> range:
