@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from regsel_formula.design.batch import Batch
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.sparse_rows import Matrix, stack_rows, sum_rows
-from regsel_formula.tables.model import Labels
+from regsel_formula.tables.model import Labels, Level, once_per_levels
 
 Keys = NDArray[np.uint64]
 
@@ -19,14 +19,19 @@ def _hashed(cluster: Variable, batch: Batch) -> Keys:
     column = batch.evaluator({}).value(replace(cluster, as_factor=False))
     if not isinstance(column, Labels):
         return np.asarray(pd.util.hash_array(column + 0.0))
-    levels = np.array(column.levels, dtype=object)
+    return np.asarray(_hashed_levels(column.levels)[column.codes])
+
+
+@once_per_levels
+def _hashed_levels(given: tuple[Level, ...]) -> Keys:
+    levels = np.array(given, dtype=object)
     if pd.api.types.infer_dtype(levels) == "string":
-        return np.asarray(pd.util.hash_array(levels, categorize=False)[column.codes])
+        return np.asarray(pd.util.hash_array(levels, categorize=False))
     is_float = np.array([not isinstance(level, str) and float(level) == level for level in levels], bool)
     keys = np.empty(len(levels), np.uint64)
     keys[is_float] = pd.util.hash_array(levels[is_float].astype(float) + 0.0)
     keys[~is_float] = pd.util.hash_array(levels[~is_float].astype(str).astype(object), categorize=False)
-    return np.asarray(keys[column.codes])
+    return keys
 
 
 def cluster_keys(cluster: Variable, batch: Batch, copies_apart: bool = False) -> Keys:

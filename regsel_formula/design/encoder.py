@@ -184,10 +184,10 @@ class Encoder:
 
     def values(self, evaluator: Evaluator) -> dict[str, Any]:
         """Each variable of the layout: numbers, or positions among its levels as `recode` gives them."""
-        positions = self.layout.positions
+        levels = self.layout.levels
         return {
-            name: recode(evaluator.value(self.variables[name]), positions[name])
-            if name in positions
+            name: recode(evaluator.value(self.variables[name]), levels[name])
+            if name in levels
             else evaluator.numbers(self.variables[name].node)
             for name in self.layout.variables
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,19 @@ from regsel_formula.language.limits import MOST_LEVELS
 from regsel_formula.language.syntax import Node, spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, truth_word
-from regsel_formula.linalg.arrays import Floats
+from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.tables.dates import ISO_DATE
 from regsel_formula.tables.levels import as_labels, relabelled
-from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
+from regsel_formula.tables.model import Column, Dates, Labels, Level, level_texts, once_per_levels
 
 # In place of a level's position: one that is not among the known levels. A missing value is -1.
 UNSEEN = -2
 
 # For each column of text that is compared: the user's own order of its levels, or () if that is the alphabet.
 Orders = Mapping[str, tuple[Level, ...]]
+
+# The texts of some levels: in order, or each with its position.
+Known = tuple[str, ...] | Mapping[str, int]
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -103,9 +107,8 @@ class Evaluator:
             return Labels(np.nan_to_num(value, nan=-1).astype(np.int8), (False, True))
         if not variable.as_factor:
             return value
-        codes, levels = pd.factorize(np.where(np.isfinite(value), value + 0.0, np.nan))
-        check_level_count(variable.name, len(levels))
-        return Labels(codes, tuple(levels.tolist()))
+        shared = self.columns.get(factor_key(node.word)) if node.kind == "name" else None
+        return shared if isinstance(shared, Labels) else factorized(variable.name, value)
 
     def numbers(self, node: Node) -> Floats:
         if node.kind == "name":
@@ -239,11 +242,40 @@ def is_missing(column: Column | Dates) -> Any:
     return np.isnan(column) if np.isnan(np.minimum.reduce(column, initial=0)) else False
 
 
-def recode(column: Column | Dates, levels: Mapping[str, int]) -> Any:
+def recode(column: Column | Dates, known: Known) -> Any:
     """Each row's position among known levels: -1 where it is missing, and otherwise UNSEEN."""
     if not isinstance(column, Labels):
         column = column.labels() if isinstance(column, Dates) else as_labels(column)
-    return np.array([*(levels.get(level_text(level), UNSEEN) for level in column.levels), -1])[column.codes]
+    return _places(column.levels, known)[column.codes]
+
+
+@once_per_levels
+def _places(levels: tuple[Level, ...], known: Known) -> Ints:
+    """Of each level, and then of a missing value."""
+    if (texts := level_texts(levels)) == known:
+        places = np.arange(len(texts) + 1)
+    else:
+        places = np.fromiter(map(_numbered(known).get, [*texts, ""], repeat(UNSEEN)), np.intp, len(texts) + 1)
+    places[-1] = -1
+    return places
+
+
+@once_per_levels
+def _numbered(known: Known) -> Mapping[str, int]:
+    return dict(zip(known, range(len(known)), strict=True)) if isinstance(known, tuple) else known
+
+
+def factorized(name: str, numbers: Floats) -> Labels:
+    codes, levels = pd.factorize(
+        np.where(np.isfinite(numbers), numbers + 0.0, np.nan), sort=len(numbers) > 1000
+    )
+    check_level_count(name, len(levels))
+    return Labels(codes, tuple(levels.tolist()))
+
+
+def factor_key(column: str) -> str:
+    """Where a batch may hold a column of numbers once more, as the levels that all its table's batches share."""
+    return f"\0{column}"
 
 
 def in_order(column: Column | Dates, order: tuple[Level, ...], allows_unseen: bool = False) -> Column | Dates:

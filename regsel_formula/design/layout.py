@@ -171,11 +171,6 @@ class Layout:
             spanned |= own
         return borrowers
 
-    @cached_property
-    def positions(self) -> dict[str, dict[str, int]]:
-        """Of each factor's levels."""
-        return {name: {text: i for i, text in enumerate(texts)} for name, texts in self.levels.items()}
-
     def can_shift(self, names: Iterable[str]) -> bool:
         return all(name in self.shiftable or name not in self.variables for name in names)
 
@@ -294,9 +289,11 @@ def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]], curves: Map
         if coded := spec.encoder_state.get(name):
             contrasts, levels = coded[1]["contrasts"].contrasts, coded[1]["contrasts"].levels
             form = contrasts.get_factor_format(levels, reduced)
-            labels.append(
-                [form.format(name=name, field=f) for f in contrasts.get_coding_column_names(levels, reduced)]
-            )
+            before, after = form.format(name="{name}", field="\0").split("\0")
+            before, fields = before.format(name=name), contrasts.get_coding_column_names(levels, reduced)
+            labels.append([f"{before}{field}{after}" for field in fields])
+            if len(parts) == 1:
+                return labels[0]
         else:
             labels.append(
                 [f"{name}[{knot + 1}]" for knot in range(curves[name])] if name in curves else [name]

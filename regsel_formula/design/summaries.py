@@ -1,17 +1,18 @@
 """What the rows say about one variable. Summaries of separate rows merge into that of them all."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
+from itertools import compress, count, repeat
 from math import ceil, floor, isclose, isfinite, sqrt
+from operator import is_
 
 import numpy as np
 
 from regsel_formula.language.limits import MOST_POWER
-from regsel_formula.linalg.arrays import Floats
-from regsel_formula.tables.model import Dates, Labels, Level, level_text, time_text
+from regsel_formula.linalg.arrays import Floats, Ints
+from regsel_formula.tables.model import Dates, Labels, Level, level_texts, time_text
 
 _ENOUGH_VALUES = MOST_POWER + 1
 # A number with no more values than this is shown at each of them.
@@ -143,6 +144,55 @@ def _distinct_values(column: Floats, low: float, high: float) -> frozenset[float
     return frozenset(values) if len(values) < _ENOUGH_VALUES else None
 
 
+class LevelCounts(Mapping[Level, int]):
+    """The counts of those levels that have rows. Those over one tuple of levels add up without a look at any."""
+
+    def __init__(self, levels: tuple[Level, ...], counts: Ints) -> None:
+        self._levels, self._counts = levels, counts
+
+    @classmethod
+    def of(cls, counts: Mapping[Level, int]) -> "LevelCounts":
+        return (
+            counts if isinstance(counts, cls) else cls(tuple(counts), np.array([*counts.values()], np.intp))
+        )
+
+    @cached_property
+    def present(self) -> tuple[Level, ...]:
+        return self._levels if self._counts.all() else tuple(compress(self._levels, self._counts.tolist()))
+
+    @cached_property
+    def _by_level(self) -> dict[Level, int]:
+        return dict(zip(self.present, self._counts[self._counts > 0].tolist(), strict=True))
+
+    @cached_property
+    def _places(self) -> dict[Level, int]:
+        return dict(zip(self._levels, count()))
+
+    def __getitem__(self, level: Level) -> int:
+        return self._by_level[level]
+
+    def __iter__(self) -> Iterator[Level]:
+        return iter(self.present)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self._counts))
+
+    def values(self) -> ValuesView[int]:
+        return self._by_level.values()
+
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+        if self._levels is other._levels:
+            return LevelCounts(self._levels, self._counts + other._counts)
+        theirs = other._counts[other._counts > 0]
+        places = np.fromiter(map(self._places.get, other.present, repeat(-1)), np.intp, len(theirs))
+        counts = np.concatenate([self._counts, theirs[is_new := places < 0]])
+        counts[places[~is_new]] += theirs[~is_new]
+        new = tuple(compress(other.present, is_new.tolist()))
+        both = LevelCounts(self._levels + new, counts)
+        both._places = self._places | dict(zip(new, count(len(self._levels)))) if new else self._places
+        return both
+
+
 @dataclass(frozen=True)
 class FactorSummary:
     """How many rows each of a factor's levels has, and the user's own order of levels, if any."""
@@ -152,27 +202,35 @@ class FactorSummary:
 
     @classmethod
     def of(cls, column: Labels) -> "FactorSummary":
-        counts = zip(column.levels, np.bincount(column.codes).tolist(), strict=False)
-        return cls(
-            {level: count for level, count in counts if count}, column.levels if column.declared else ()
-        )
+        counts = LevelCounts(column.levels, np.bincount(column.codes, minlength=len(column.levels)))
+        return cls(counts, column.levels if column.declared else ())
 
     def merge(self, other: "FactorSummary") -> "FactorSummary":
         # Parts that disagree on the order, as files' own dictionaries do, declare nothing.
         return FactorSummary(
-            Counter(self.counts) + Counter(other.counts),
+            LevelCounts.of(self.counts) + LevelCounts.of(other.counts),
             self.declared if self.declared == other.declared else (),
         )
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
+        present = LevelCounts.of(self.counts).present
         if self.declared:
-            return tuple(level for level in self.declared if level in self.counts)
-        return tuple(sorted(self.counts, key=lambda level: (isinstance(level, str), level)))
+            return (
+                present
+                if present is self.declared
+                else tuple(filter(set(present).__contains__, self.declared))
+            )
+        is_mixed = len(set(map(type, present))) > 1
+        levels = tuple(
+            sorted(present, key=(lambda level: (isinstance(level, str), level)) if is_mixed else None)
+        )
+        return present if all(map(is_, levels, present)) else levels
 
     @cached_property
     def texts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(level_text, self.levels)))
+        texts = level_texts(self.levels)
+        return tuple(dict.fromkeys(texts)) if len(set(map(type, self.levels))) > 1 else texts
 
 
 Summary = NumericSummary | FactorSummary

@@ -250,14 +250,24 @@ def _level_warnings(design: Design) -> Iterator[str]:
     ]:
         yield f"In the rows used there is only one level of {listed(constant)}. Such a factor tells no rows apart."
     for name, levels in encoder.layout.levels.items():
-        alike, unmerged = defaultdict(list), design.schema.arguments.get(merging_key(name))
-        for level in unmerged.texts if isinstance(unmerged, FactorSummary) else levels:
-            alike[normalize("NFKC", level).strip().rstrip(".").casefold()].append(f'"{level}"')
-        if twins := [" and ".join(spellings) for spellings in alike.values() if len(spellings) > 1]:
+        unmerged = design.schema.arguments.get(merging_key(name))
+        if twins := _twins(unmerged.texts if isinstance(unmerged, FactorSummary) else levels):
             yield (
                 f"{name} has levels that differ only in case, spacing or punctuation: {listed(twins, 4)}. "
                 "They count as different levels; if they are one level, spell them alike."
             )
+
+
+def _twins(levels: Sequence[str]) -> list[str]:
+    whole = "".join(levels)
+    is_plain = whole.isascii() and whole.isprintable() and " " not in whole and "." not in whole
+    if is_plain and whole in (whole.lower(), whole.upper()):  # as many thousands of identifiers are
+        return []
+    keys = [normalize("NFKC", level).strip().rstrip(".").casefold() for level in levels]
+    alike = defaultdict(list)
+    for key, level in zip(keys, levels, strict=True) if len(set(keys)) < len(keys) else ():
+        alike[key].append(f'"{level}"')
+    return [" and ".join(spellings) for spellings in alike.values() if len(spellings) > 1]
 
 
 def _aliasing_warnings(estimate: Estimate) -> Iterator[str]:

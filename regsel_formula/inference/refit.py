@@ -43,7 +43,8 @@ def refit(trained: Estimate, encoder: Encoder, frame: ModelFrame) -> Fit:
 
 def lacking_levels(trained: Estimate, held_out: Fit) -> list[tuple[str, str]]:
     """The factors and levels of the trained model that have no held-out row."""
-    layout, present = trained.layout, held_out.fitter.design.encoder.layout.positions
+    layout, levels = trained.layout, held_out.fitter.design.encoder.layout.levels
+    present = {name: set(own) for name, own in levels.items()}
     return [
         (v, level) for v in layout.variables for level in layout.levels.get(v, ()) if level not in present[v]
     ]

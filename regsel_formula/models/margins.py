@@ -23,7 +23,7 @@ from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, concatenate
 from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, scale_rows, sum_rows, written_out
 from regsel_formula.models.estimate import PointEstimate
-from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
+from regsel_formula.tables.model import Column, Dates, Labels, Level, level_texts
 
 _CELLS_AT_ONCE, _MOST_CELLS = 2**22, 5 * 10**7
 # With more sets of factors than this in aliased terms, the cause is too few rows and not an empty cell.
@@ -107,7 +107,7 @@ def average_rows(encoder: Encoder, points: Points, over: Collection[str], equal:
         if large.name in crossed.levels
         else crossed.evaluator(encoder).value(variable)
     )
-    codes = recode(own, encoder.layout.positions[large.name])
+    codes = recode(own, encoder.layout.levels[large.name])
     rows[:, 1:] += np.where((codes < 0).reshape(-1, len(shares)).any(axis=1), np.nan, 0)[:, None]
     if not names:
         return large.columns.rows(rows, codes)
@@ -169,7 +169,7 @@ def _average_part(encoder: Encoder, points: Points, table: CrossTable) -> Floats
         block = np.empty((crossed.size, layout.width + 1), complex if points.nudge else float, "F")
         with np.errstate(all="ignore"):
             values = encoder.values(evaluator)
-            values |= {name: recode(own, layout.positions[name]) for name, own in crossed.levels.items()}
+            values |= {name: recode(own, layout.levels[name]) for name, own in crossed.levels.items()}
             layout.fill(block, values, encoder.working_centers, encoder.state)
             block[:, -1] = encoder.offset(evaluator)
             block[layout.lacks_level(values)] = np.nan
@@ -290,7 +290,7 @@ def averaged_rows(model: PointEstimate, points: Points) -> Floats:
 
 
 def _positions(column: Column | Dates, levels: Iterable[Level]) -> Ints:
-    return np.asarray(recode(column, {level_text(level): place for place, level in enumerate(levels)}))
+    return np.asarray(recode(column, level_texts(tuple(levels))))
 
 
 def _in_empty_cell(

@@ -238,9 +238,9 @@ def _beside_levels(
     encoder, others, effects = model.encoder, columns.others, columns.by_level(model.coef)
     null_space = NullSpace(*(part[others] for part in model.null_space))
     rest = replace(model, encoder=large.rest, coef=model.coef[others], null_space=null_space, solution=None)
-    positions, counts = encoder.layout.positions[large.name], encoder.summaries[large.name].counts
-    seen = recode(Labels(np.arange(len(counts)), tuple(counts)), positions)
-    codes = recode(batch.evaluator(encoder.state).value(encoder.variables[large.name]), positions)
+    levels, counts = encoder.layout.levels[large.name], encoder.summaries[large.name].counts
+    seen = recode(Labels(np.arange(len(counts)), tuple(counts)), levels)
+    codes = recode(batch.evaluator(encoder.state).value(encoder.variables[large.name]), levels)
     average = np.average(effects[seen], weights=list(counts.values()))
     return np.asarray(
         _from_averages(rest, batch) + np.where(codes < 0, average, effects[np.maximum(codes, 0)])

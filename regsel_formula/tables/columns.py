@@ -199,7 +199,12 @@ def _check_times(are_dates: bool, are_durations: bool, name: str, request: Reque
 
 
 def _labels(codes: Any, values: Iterable[Any], declared: bool = False) -> Labels:
-    return relabelled(Labels(codes, (), declared), map(_level, values))
+    levels = tuple(values.tolist() if isinstance(values, pd.Index) and values.dtype.kind in "Oiu" else values)
+    if set(map(type, levels)) in ({str}, {int}) and (
+        isinstance(values, pd.Index) or len(set(levels)) == len(levels)
+    ):
+        return Labels(codes, levels, declared)
+    return relabelled(Labels(codes, (), declared), map(_level, levels))
 
 
 def _categorical(codes: Any, values: Iterable[Any], declared: bool, name: str, request: Request) -> Labels:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from regsel_formula.tables.model import Labels, Level, level_text
+from regsel_formula.tables.model import Labels, Level, level_text, level_texts, once_per_levels
 from regsel_formula.tables.notation import Notation
 
 
@@ -63,9 +63,10 @@ def matched(column: Labels, known: Sequence[Level], notation: Notation) -> Label
     Others stay as they are. Text stands for a number only where the model's levels are numbers, so the codes
     "1.1" and "1.10" stay apart even if the new data has only one of them.
     """
-    by_text = {level_text(level): level for level in known}
-    if all(level_text(level) in by_text for level in column.levels):
-        return relabelled(column, (by_text[level_text(level)] for level in column.levels))
+    by_text, texts = _by_text(known), level_texts(column.levels)
+    if by_text.keys() >= (distinct := set(texts)):
+        levels = tuple(map(by_text.__getitem__, texts))
+        return replace(column, levels=levels) if len(distinct) == len(texts) else relabelled(column, levels)
     by_value = {value: level for level in known if not isinstance(level, str) for value in _values_of(level)}
     by_value |= {level: level for level in known if not isinstance(level, str)}
 
@@ -81,6 +82,11 @@ def matched(column: Labels, known: Sequence[Level], notation: Notation) -> Label
         return by_value.get(value, value) if by_value else level
 
     return relabelled(column, map(match, column.levels, exact_numbers(column.levels, notation)))
+
+
+@once_per_levels
+def _by_text(levels: Sequence[Level]) -> dict[str, Level]:
+    return dict(zip(level_texts(tuple(levels)), levels, strict=True))
 
 
 _TRUTH: dict[str, Level] = {"true": True, "false": False}

@@ -3,10 +3,12 @@
 import datetime
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import reduce, wraps
+from operator import is_
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,7 @@ EXACT_LIMIT = 2**53
 _EPOCH, _DAY = np.datetime64(0, "us"), 86_400e6
 # What R, pandas and Arrow call the row labels that they have saved as a column.
 _INDEX_NAMES = frozenset({"", "Unnamed: 0", *(f"__index_level_{level}__" for level in range(8))})
+_LEVELS_REMEMBERED = 256
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -105,6 +108,39 @@ def plain_level(level: Level) -> Level:
 def level_text(level: Level) -> str:
     """How a level is shown, and matched."""
     return str(plain_level(level))
+
+
+def once_per_levels(work: Callable[..., T]) -> Callable[..., T]:
+    """For work on a tuple of levels, which all the batches of a table in memory share.
+
+    The last few results for long tuples are kept, by the identity of the arguments.
+    """
+    recent: deque[tuple[tuple[Any, ...], T]] = deque(maxlen=3)
+    lock = RLock()
+
+    @wraps(work)
+    def remembering(*arguments: Any) -> T:
+        if len(arguments[0]) < _LEVELS_REMEMBERED:
+            return work(*arguments)
+        with lock:
+            for known, found in recent:
+                if all(map(is_, known, arguments)):
+                    return found
+            recent.append((arguments, found := work(*arguments)))
+            return found
+
+    return remembering
+
+
+@once_per_levels
+def level_texts(levels: tuple[Level, ...]) -> tuple[str, ...]:
+    """The `level_text` of each, without a call in Python where they are all of one kind."""
+    own: Any = levels
+    if (kinds := set(map(type, levels))) <= {str}:
+        return tuple(own)
+    if kinds == {float} and all(map(float.is_integer, own)):
+        return tuple(map(repr, map(int, own)))
+    return tuple(map(repr if kinds == {int} else level_text, own))
 
 
 def time_text(value: Any) -> str:
