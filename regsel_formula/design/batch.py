@@ -24,7 +24,7 @@ BatchKey = tuple[int, int]
 
 # A batch may be copied, so this bounds the memory that a pass takes beyond the data.
 _MOST_CELLS, _MOST_ROWS = 2**22, 2**17
-_THREADED_CELLS = 2**19
+_THREADED_CELLS, _MOST_WITH_LEVELS = 2**19, 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,9 +187,16 @@ def locating(scan: Scan) -> Iterator[None]:
 def batch_count(chunk: Chunk) -> int:
     """An even number where threads are worth it. It never depends on the cores, so nor do results."""
     size, width = len(chunk.index), len(chunk.columns)
-    if size < THREADED_ROWS or size * width < _THREADED_CELLS:
-        return -(-size // _MOST_ROWS) or 1
-    return 2 * -(-size // (2 * max(min(_MOST_CELLS // width, _MOST_ROWS), 4096)))
+    if size < THREADED_ROWS:
+        return 1
+    # Each batch costs a pass over the levels too.
+    least = 4 * max((len(own.levels) for own in chunk.columns.values() if isinstance(own, Labels)), default=0)
+    if size * width < _THREADED_CELLS:
+        return -(-size // max(_MOST_ROWS, least))
+    return 2 * -(
+        -size
+        // (2 * max(min(_MOST_CELLS // width, _MOST_ROWS), 4096, min(least, _MOST_WITH_LEVELS // width)))
+    )
 
 
 def batches_of(chunk: Chunk) -> Iterator[Batch]:

@@ -7,19 +7,33 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
+from regsel_formula.design.evaluate import factor_key
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.arrays import Ints
 from regsel_formula.linalg.sparse_rows import Matrix, stack_rows, sum_rows
 from regsel_formula.tables.model import Labels, Level, once_per_levels
 
 Keys = NDArray[np.uint64]
 
 
-def _hashed(cluster: Variable, batch: Batch) -> Keys:
-    """A number has one hash, whether it comes as a number or as a level."""
-    column = batch.evaluator({}).value(replace(cluster, as_factor=False))
-    if not isinstance(column, Labels):
-        return np.asarray(pd.util.hash_array(column + 0.0))
-    return np.asarray(_hashed_levels(column.levels)[column.codes])
+def cluster_labels(cluster: Variable, batch: Batch, copies_apart: bool = False) -> tuple[Ints, Keys]:
+    """Each row's place among some keys, and those.
+
+    With `copies_apart`, each copy of a cluster in a bootstrap sample is one of its own.
+    """
+    column = batch.columns.get(factor_key(cluster.column or "")) or batch.evaluator({}).value(
+        replace(cluster, as_factor=False)
+    )
+    # A number has one hash, whether it comes as a number or as a level.
+    if isinstance(column, Labels):
+        codes, keys = column.codes.astype(np.intp, copy=False), _hashed_levels(column.levels)
+    else:
+        codes, keys = pd.factorize(pd.util.hash_array(np.asarray(column) + 0.0))
+    if batch.copies is not None and copies_apart:
+        firsts = np.flatnonzero(batch.copies)
+        numbers = np.arange(len(batch)) - np.repeat(firsts, batch.copies[firsts])
+        codes, keys = pd.factorize(keys[codes] + numbers.astype(np.uint64))
+    return codes, keys
 
 
 @once_per_levels
@@ -27,6 +41,8 @@ def _hashed_levels(given: tuple[Level, ...]) -> Keys:
     levels = np.array(given, dtype=object)
     if pd.api.types.infer_dtype(levels) == "string":
         return np.asarray(pd.util.hash_array(levels, categorize=False))
+    if pd.api.types.infer_dtype(levels) == "floating":
+        return np.asarray(pd.util.hash_array(levels.astype(float) + 0.0))
     is_float = np.array([not isinstance(level, str) and float(level) == level for level in levels], bool)
     keys = np.empty(len(levels), np.uint64)
     keys[is_float] = pd.util.hash_array(levels[is_float].astype(float) + 0.0)
@@ -34,13 +50,10 @@ def _hashed_levels(given: tuple[Level, ...]) -> Keys:
     return keys
 
 
-def cluster_keys(cluster: Variable, batch: Batch, copies_apart: bool = False) -> Keys:
-    """For each row. With `copies_apart`, each copy of a cluster in a bootstrap sample is one of its own."""
-    keys = _hashed(cluster, batch)
-    if batch.copies is None or not copies_apart:
-        return keys
-    firsts = np.flatnonzero(batch.copies)
-    return keys + (np.arange(len(batch)) - np.repeat(firsts, batch.copies[firsts])).astype(np.uint64)
+def cluster_keys(cluster: Variable, batch: Batch) -> Keys:
+    """For each row."""
+    codes, keys = cluster_labels(cluster, batch)
+    return keys[codes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +67,11 @@ class ClusterSums:
     parts: tuple[tuple[Keys, Matrix], ...]
 
     @classmethod
-    def of(cls, keys: Keys, values: Matrix) -> "ClusterSums":
-        codes, distinct = pd.factorize(keys)
-        return cls(((distinct, sum_rows(values, codes, len(distinct))),))
+    def of(cls, codes: Ints, keys: Keys, values: Matrix) -> "ClusterSums":
+        """From each row's place among the keys."""
+        if not (has_rows := np.bincount(codes, minlength=len(keys)) > 0).all():
+            codes, keys = (np.cumsum(has_rows) - 1)[codes], keys[has_rows]
+        return cls(((keys, sum_rows(values, codes, len(keys))),))
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         both = ClusterSums(self.parts + other.parts)
@@ -68,4 +83,5 @@ class ClusterSums:
         if len(self.parts) == 1:
             return self.parts[0]
         keys, sums = zip(*self.parts, strict=True)
-        return ClusterSums.of(np.concatenate(keys), stack_rows(sums)).parts[0]
+        codes, distinct = pd.factorize(np.concatenate(keys))
+        return ClusterSums.of(codes, distinct, stack_rows(sums)).parts[0]

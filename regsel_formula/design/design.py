@@ -12,7 +12,7 @@ import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.boxcox import POWERS, PowerProfile
-from regsel_formula.design.clusters import ClusterSums, Keys, cluster_keys
+from regsel_formula.design.clusters import ClusterSums, Keys, cluster_labels
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.formula import ResolvedFormula
 from regsel_formula.design.knots import learn_knots
@@ -185,7 +185,7 @@ def check_markers(frame: ModelFrame) -> None:
 
 
 def _clusters(cluster: Variable, batch: Batch) -> ClusterSums:
-    return ClusterSums.of(cluster_keys(cluster, batch), np.empty((len(batch), 0)))
+    return ClusterSums.of(*cluster_labels(cluster, batch), np.empty((len(batch), 0)))
 
 
 def _some_numbers(column: str, batch: Batch) -> set[Any]:

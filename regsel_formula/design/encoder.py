@@ -242,7 +242,7 @@ class LargeFactor:
 
     def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats, Ints]]:
         """Those of the other terms, with each row's level. They are long, as each costs a pass over the levels."""
-        for rows, block in self.rest.blocks(values, last, 2 * self.columns.n_levels):
+        for rows, block in self.rest.blocks(values, last, 8 * self.columns.n_levels):
             yield rows, block, values[self.name][rows]
 
     def sparse_blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, SparseRows]]:

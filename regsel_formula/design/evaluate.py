@@ -6,7 +6,6 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from regsel_formula.design.comparisons import (
     COMPARISONS,
@@ -108,7 +107,7 @@ class Evaluator:
         if not variable.as_factor:
             return value
         shared = self.columns.get(factor_key(node.word)) if node.kind == "name" else None
-        return shared if isinstance(shared, Labels) else factorized(variable.name, value)
+        return shared if isinstance(shared, Labels) else factorized(value)
 
     def numbers(self, node: Node) -> Floats:
         if node.kind == "name":
@@ -265,12 +264,18 @@ def _numbered(known: Known) -> Mapping[str, int]:
     return dict(zip(known, range(len(known)), strict=True)) if isinstance(known, tuple) else known
 
 
-def factorized(name: str, numbers: Floats) -> Labels:
-    codes, levels = pd.factorize(
-        np.where(np.isfinite(numbers), numbers + 0.0, np.nan), sort=len(numbers) > 1000
-    )
-    check_level_count(name, len(levels))
-    return Labels(codes, tuple(levels.tolist()))
+def factorized(numbers: Floats) -> Labels:
+    """What is not finite is missing."""
+    low, high = (numbers.min(), numbers.max()) if len(numbers) > 1000 else (np.nan, np.nan)
+    is_compact = abs(low) < 2**52 and high - low < 2 * len(numbers)
+    if (
+        is_compact and ((whole := numbers.astype(np.intp)) == numbers).all()
+    ):  # then to count is quicker than to hash
+        whole -= int(low)
+        is_level = np.bincount(whole) > 0
+        codes = whole if is_level.all() else (np.cumsum(is_level) - 1)[whole]
+        return Labels(codes, tuple((np.flatnonzero(is_level) + (low + 0.0)).tolist()))
+    return as_labels(np.where(np.isfinite(numbers), numbers + 0.0, np.nan))
 
 
 def factor_key(column: str) -> str:

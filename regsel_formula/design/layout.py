@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from itertools import accumulate, combinations, pairwise, product
+from itertools import accumulate, chain, combinations, pairwise, product
 from math import prod
 from typing import Any
 
@@ -112,7 +112,7 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         """Of the coefficients."""
-        return list(self.spec.column_names)
+        return list(chain.from_iterable(row.columns for row in self.spec.structure))
 
     @cached_property
     def term_columns(self) -> tuple[Ints, ...]:

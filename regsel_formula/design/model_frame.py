@@ -1,8 +1,8 @@
 """The model frame: the rows that are left after `where`, missing values and zero weights, in that order."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -24,6 +24,7 @@ from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.parallel import ahead
 from regsel_formula.progress import progress
+from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Labels, Scan
 
 T = TypeVar("T")
@@ -40,7 +41,6 @@ class ModelFrame:
     Attributes:
         only_batch: The rows themselves, where they are so few that they are kept between passes.
         usable: For other rows in memory, what the first pass found in each batch.
-        factors: As `_shared_factors` gives them.
     """
 
     scan: Scan
@@ -48,20 +48,18 @@ class ModelFrame:
     samplers: tuple[Sampler, ...] = ()
     only_batch: Batch | None = None
     usable: dict[BatchKey, Usable] | None = None
-    factors: Mapping[str, Labels] = field(default_factory=dict)
 
     @classmethod
     def of(cls, scan: Scan, formula: ResolvedFormula) -> "ModelFrame":
         if not scan.in_memory:
             return cls(scan, formula)
+        if isinstance(scan, MemoryScan) and (factors := _shared_factors(formula, next(scan.chunks()))):
+            scan = scan.with_columns(factors)
         chunk = next(scan.chunks())
-        factors = _shared_factors(formula, chunk)
         if batch_count(chunk) > 1:
-            return cls(scan, formula, usable={}, factors=factors)
+            return cls(scan, formula, usable={})
         with locating(scan):
-            return cls(
-                scan, formula, only_batch=_prepare(formula, (), None, factors, next(batches_of(chunk)))
-            )
+            return cls(scan, formula, only_batch=_prepare(formula, (), None, next(batches_of(chunk))))
 
     def sample(self, sampler: Sampler) -> "ModelFrame":
         if self.only_batch is None:
@@ -97,7 +95,7 @@ class ModelFrame:
         with locating(self.scan):
             if self.only_batch is not None:
                 return summarize(self.only_batch)
-            prepare = partial(_prepare, self.formula, self.samplers, self.usable, self.factors)
+            prepare = partial(_prepare, self.formula, self.samplers, self.usable)
             in_memory = self.scan.in_memory
 
             def summarize_chunk(chunk: Chunk) -> T:
@@ -113,26 +111,23 @@ class ModelFrame:
 
 
 def _shared_factors(formula: ResolvedFormula, chunk: Chunk) -> dict[str, Labels]:
-    """The levels of each C(x) in a long table, found once and not for each batch in each pass."""
-    named = {v.column: v.name for v in formula.variables.values() if v.as_factor and v.column}
-    columns = {
-        c: chunk.columns[c][:] for c in named if c in chunk.columns and len(chunk.index) >= THREADED_ROWS
+    """Of a long table, the levels of the numbers that are factors or clusters: found once, and not in each batch."""
+    if len(chunk.index) < THREADED_ROWS:
+        return {}
+    named = [*(v for v in formula.variables.values() if v.as_factor), *filter(None, [formula.cluster])]
+    columns = {v.column: chunk.columns[v.column][:] for v in named if v.column and v.column in chunk.columns}
+    numbers = {
+        c: own for c, own in columns.items() if isinstance(own, np.ndarray) and not np.isinf(own).any()
     }
-    return {
-        factor_key(c): factorized(named[c], own) for c, own in columns.items() if isinstance(own, np.ndarray)
-    }
+    return {factor_key(column): factorized(own) for column, own in numbers.items()}
 
 
 def _prepare(
     formula: ResolvedFormula,
     samplers: tuple[Sampler, ...],
     usable: dict[BatchKey, Usable] | None,
-    factors: Mapping[str, Labels],
     batch: Batch,
 ) -> Batch:
-    if factors:
-        rows = slice(batch.key[1], batch.key[1] + len(batch))
-        batch = replace(batch, columns={**batch.columns, **{key: own[rows] for key, own in factors.items()}})
     batch, usable = batch.ordered(formula.orders), {} if usable is None else usable
     kept, counts = usable[batch.key] = usable.get(batch.key) or _usable(formula, batch)
     if kept is not None:

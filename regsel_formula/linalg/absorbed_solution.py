@@ -58,8 +58,9 @@ class AbsorbedColumns:
 
     def rows(self, others: Floats, codes: Ints) -> SparseRows:
         """With these other columns, and these levels. A negative code has no dummy."""
-        places = np.where(codes >= self.first_level, codes + (self.dummies[0] - self.first_level), -1)
-        return SparseRows(one_in_each_row(places, np.ones(len(codes)), self.width), others, self.others)
+        places = np.maximum(codes, self.first_level) + (self.dummies[0] - self.first_level)
+        sparse = one_in_each_row(places, (codes >= self.first_level).astype(float), self.width)
+        return SparseRows(sparse, others, self.others)
 
     def split(self, change: Change) -> tuple[Floats, Floats]:
         """For a change that leaves the dummies alone, and adds them only all together, to make a constant.
@@ -153,6 +154,8 @@ class AbsorbedSolution:
 
     @cached_property
     def null_space(self) -> NullSpace:
+        if self.rank == len(self.kept):
+            return NullSpace.empty(self.rank)
         return NullSpace.of(self.r, self.kept, self.scale, self.solve)
 
     def others(self, columns: Ints) -> Ints:

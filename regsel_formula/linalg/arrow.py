@@ -34,9 +34,10 @@ class ArrowMatrix:
         """rows' rows, where the full columns are the last."""
         sparse, size = rows.sparse, rows.width - len(rows.places)
         sparse = csr_array((sparse.data, sparse.indices, sparse.indptr), (len(rows), size))
-        is_link = (counts := np.diff(sparse.indptr)) > 1
-        diagonal = np.bincount(sparse.indices, sparse.data**2 * np.repeat(~is_link, counts), size)
-        links = sparse[np.flatnonzero(is_link)]
+        squares, is_link = sparse.data**2, (counts := np.diff(sparse.indptr)) > 1
+        if is_link.any():
+            squares[np.repeat(is_link, counts)] = 0
+        diagonal, links = np.bincount(sparse.indices, squares, size), sparse[np.flatnonzero(is_link)]
         return cls(diagonal.astype(float), links, sparse.T @ rows.full, rows.full.T @ rows.full)
 
     def __add__(self, other: "ArrowMatrix") -> "ArrowMatrix":

@@ -41,9 +41,8 @@ class NullSpace(NamedTuple):
 
     @classmethod
     def of(cls, r: Matrix, kept: Bools, scale: Floats, solve: Callable[[Floats], Floats]) -> "NullSpace":
-        """From those members of a solution."""
-        if (rank := len(r)) == len(kept):
-            return cls.empty(rank)
+        """From those members of a solution that has aliased columns."""
+        rank = len(r)
         weights = _sketch(len(kept) - rank) / (10 * RANK_TOLERANCE * scale[~kept, None])
         vectors = np.zeros((len(kept), weights.shape[1]))
         vectors[~kept] = weights
@@ -112,6 +111,8 @@ class Solution:
 
     @cached_property
     def null_space(self) -> NullSpace:
+        if self.rank == len(self.kept):
+            return NullSpace.empty(self.rank)
         return NullSpace.of(self.r, self.kept, self.scale, self.solve)
 
     def recombined(self, change: Callable[[Floats], Floats]) -> "Solution":

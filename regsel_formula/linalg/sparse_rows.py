@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from numpy.typing import NDArray
+from scipy.sparse import csc_array, csr_array, vstack
 
 from regsel_formula.linalg.arrays import Floats, Ints
 
@@ -40,12 +41,18 @@ class SparseRows:
     @overload
     def __matmul__(self, other: Floats) -> Floats: ...
     def __matmul__(self, other: "Matrix") -> "Matrix":
+        own = self.sparse
         if not isinstance(other, SparseRows):
-            product: Floats = self.sparse @ other
-            product += self.full @ other[self.places]
+            product: Floats = self.full @ other[self.places]
+            product += sparse_product(own, other)
             return product
-        sparse = self.sparse @ other.sparse
-        if (reached := other.sparse[self.places]).nnz:
+        if has_one_in_each_row(own) and has_one_in_each_row(theirs := other.sparse):
+            sparse = one_in_each_row(
+                theirs.indices[own.indices], own.data * theirs.data[own.indices], other.width
+            )
+        else:
+            sparse = own @ other.sparse
+        if (reached := other.sparse[self.places]).data.any():
             sparse = sparse + csr_array(self.full) @ reached
         return SparseRows(sparse, self @ other.full, other.places)
 
@@ -89,11 +96,26 @@ class SparseRows:
 Matrix = Floats | SparseRows
 
 
-def one_in_each_row(columns: Ints, values: Floats, width: int) -> csr_array:
-    """A row whose column is negative is empty."""
-    is_set = columns >= 0
-    ends = np.concatenate([[0], np.cumsum(is_set)])
-    return csr_array((values[is_set], columns[is_set], ends), (len(columns), width))
+def one_in_each_row(columns: NDArray[np.integer[Any]], values: Floats, width: int) -> csr_array:
+    """A row whose column is negative has a zero, stored where another row has its entry."""
+    if columns.min(initial=0) < 0:
+        if (any_column := columns.max()) < 0:
+            return csr_array((len(columns), width))
+        columns, values = np.where(columns < 0, any_column, columns), values * (columns >= 0)
+    return csr_array((values, columns, np.arange(len(columns) + 1)), (len(columns), width))
+
+
+def has_one_in_each_row(sparse: csr_array) -> bool:
+    """Then to gather is several times as quick as SciPy's products."""
+    return len(sparse.data) == sparse.shape[0] and bool((sparse.indptr[1:] > sparse.indptr[:-1]).all())
+
+
+def sparse_product(sparse: csr_array, other: Floats) -> Floats:
+    if not has_one_in_each_row(sparse):
+        return np.asarray(sparse @ other)
+    picked = other.take(sparse.indices, axis=0)
+    np.multiply(picked.T, sparse.data, out=picked.T)
+    return picked
 
 
 def with_entries(sparse: csr_array, values: Floats) -> csr_array:
@@ -117,17 +139,25 @@ def row_squares(matrix: Matrix) -> Floats:
     """The squared length of each row."""
     if not isinstance(matrix, SparseRows):
         return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
-    squared = with_entries(matrix.sparse, matrix.sparse.data**2)
-    return np.asarray(row_squares(matrix.full) + squared @ np.ones(matrix.width))
+    squares = matrix.sparse.data**2
+    if not has_one_in_each_row(matrix.sparse):
+        squares = with_entries(matrix.sparse, squares) @ np.ones(matrix.width)
+    return np.asarray(row_squares(matrix.full) + squares)
+
+
+def _of_entries(sparse: csr_array, by_row: Any) -> Any:
+    return by_row if has_one_in_each_row(sparse) else np.repeat(by_row, np.diff(sparse.indptr))
 
 
 def scale_rows(matrix: Matrix, factors: Floats) -> Matrix:
     """It may be overwritten."""
+    full = full_part(matrix)
+    full *= factors[:, None]
     if not isinstance(matrix, SparseRows):
-        matrix *= factors[:, None]
         return matrix
-    values = matrix.sparse.data * np.repeat(factors, np.diff(matrix.sparse.indptr))
-    return replace(matrix, sparse=with_entries(matrix.sparse, values), full=matrix.full * factors[:, None])
+    return replace(
+        matrix, sparse=with_entries(matrix.sparse, matrix.sparse.data * _of_entries(matrix.sparse, factors))
+    )
 
 
 def stack_rows(parts: Sequence[Any]) -> Matrix:
@@ -139,5 +169,21 @@ def sum_rows(matrix: Matrix, groups: Ints, count: int) -> Matrix:
     if not isinstance(matrix, SparseRows):
         sums = np.array([np.bincount(groups, column, count) for column in matrix.T], float)
         return sums.reshape(-1, count).T
-    members = one_in_each_row(groups, np.ones(len(groups)), count).T.tocsr()
-    return SparseRows(members @ matrix.sparse, members @ matrix.full, matrix.places)
+    members = one_in_each_row(groups, np.ones(len(groups)), count).T
+    return SparseRows(_sum_sparse(matrix.sparse, groups, count), members @ matrix.full, matrix.places)
+
+
+def _sum_sparse(own: csr_array, groups: Ints, count: int) -> csr_array:
+    width, is_set = own.shape[1], own.data != 0
+    rows, columns = _of_entries(own, groups)[is_set], own.indices[is_set]
+    owners = np.zeros(width, np.intp)
+    owners[columns] = rows
+    if (owners[columns] == rows).all():  # each column lies within one group, as where factors nest
+        used = np.flatnonzero(sums := np.bincount(own.indices, own.data, width))
+        return csr_array((sums[used].astype(float), (owners[used], used)), (count, width))
+    # To transpose twice is to sort by counting.
+    by_column = own.tocsc()
+    summed = csc_array((by_column.data, groups[by_column.indices], by_column.indptr), (count, width)).tocsr()
+    summed.sum_duplicates()
+    summed.eliminate_zeros()
+    return summed

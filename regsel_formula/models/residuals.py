@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch, BatchKey
-from regsel_formula.design.clusters import ClusterSums, cluster_keys
+from regsel_formula.design.clusters import ClusterSums, cluster_labels
 from regsel_formula.design.design import Design
 from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.errors import DataError, ModelError
@@ -298,7 +298,9 @@ def _of_batch(
     values, y, offset, weights, _ = encoder.observations(batch)
     fitted, leverage, offsets = np.empty(len(y)), np.empty(len(y)), np.broadcast_to(offset, len(y))
     sandwich: Any = None
-    keys = cluster_keys(encoder.cluster, batch, copies_apart=True) if robust and encoder.cluster else None
+    clusters = (
+        cluster_labels(encoder.cluster, batch, copies_apart=True) if robust and encoder.cluster else None
+    )
     large = None if robust or not isinstance(estimate.solution, Solution) else encoder.large_factor
     for rows, block in large.rest.blocks(values, y) if large else estimate.point.blocks(values, y):
         if large:
@@ -316,13 +318,17 @@ def _of_batch(
                 (y[rows] - mean) * np.sqrt(prior / family.variance(mean)),
                 estimate.covariance.dispersion,
             )
-            if keys is None:
+            if clusters is None:
                 variances = robust_variances(
                     robust, pearson, leverage[rows], estimate.n, estimate.rank, dispersion
                 )
                 own: Any = _cross_products(scale_rows(coordinates, np.sqrt(working_weights * variances)))
             else:
-                own = ClusterSums.of(keys[rows], scale_rows(coordinates, np.sqrt(working_weights) * pearson))
+                own = ClusterSums.of(
+                    clusters[0][rows],
+                    clusters[1],
+                    scale_rows(coordinates, np.sqrt(working_weights) * pearson),
+                )
             sandwich = own if sandwich is None else sandwich + own
     precision = (1.0 if weights is None else weights) / family.variance(fitted)
     pattern = _hash_rows(values.values() if hashes else (), np.zeros(len(y), np.uint64))

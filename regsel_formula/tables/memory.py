@@ -1,7 +1,7 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,9 @@ class MemoryScan(Scan):
 
     def where_is(self, label: Any) -> str:
         return self._where_is(label)
+
+    def with_columns(self, more: Mapping[str, Any]) -> "MemoryScan":
+        return MemoryScan(replace(self._chunk, columns={**self._chunk.columns, **more}), self._where_is)
 
 
 @dataclass(eq=False)

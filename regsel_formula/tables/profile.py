@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
+from operator import not_
 
 import numpy as np
 
@@ -62,9 +63,9 @@ class CellCounts:
         if notation:
             first |= _first("NA", column, [text == "NA" for text in column.levels])
             column = without_na(column)
-        texts = [str(level) for level in column.levels]
+        texts = list(map(str, column.levels))
         is_number = (notation or PLAIN).number.match
-        is_word = [is_number(text.strip()) is None for text in texts]
+        is_word = list(map(not_, map(is_number, map(str.strip, texts))))
         other = int(np.count_nonzero(np.array([*is_word, False])[column.codes]))
         first |= _first("word", column, is_word)
         if notation:
@@ -74,8 +75,8 @@ class CellCounts:
         return cls(
             numeric=int(np.count_nonzero(column.codes >= 0)) - other,
             other=other,
-            numerals=_some(text for text, word in zip(texts, is_word, strict=True) if not word),
-            words=_some(text for text, word in zip(texts, is_word, strict=True) if word),
+            numerals=_some(compress(texts, map(not_, is_word))),
+            words=_some(compress(texts, is_word)),
             orders=orders,
             first=first,
             dates=DateReadings.of(column) if as_dates else DateReadings(),
