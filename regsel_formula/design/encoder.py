@@ -138,7 +138,7 @@ class Encoder:
         columns = AbsorbedColumns(
             np.delete(np.arange(layout.width + 1), dummies), dummies, len(layout.levels[name])
         )
-        is_apart = name not in rest.variables and rest.width <= largest.width
+        is_apart = name not in rest.variables and largest.width >= max(rest.width, 2 * _MANY_LEVELS)
         return LargeFactor(name, largest.term, replace(self, layout=rest), columns, is_apart)
 
     @property
@@ -231,7 +231,7 @@ class LargeFactor:
     Attributes:
         rest: The encoder of the other terms.
         columns: In [1 X y].
-        is_apart: Whether it is in no other term, and is wider than those. Then even the solution absorbs it.
+        is_apart: Whether it is in no other term, and is wide, beside those too. Then even the solution absorbs it.
     """
 
     name: str

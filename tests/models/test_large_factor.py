@@ -16,7 +16,7 @@ from regsel_formula.tables import parts
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
 
 
-def panel(levels=45, n=400, seed=0, singletons=0):
+def panel(levels=72, n=500, seed=0, singletons=0):
     """z, late and state are constant in each level of g. state nests g, period crosses it, and part lies within it."""
     rng = np.random.default_rng(seed)
     shared = levels - singletons
@@ -118,7 +118,7 @@ def test_it_agrees_with_statsmodels(robust):
 
     np.testing.assert_allclose(ours.coef, theirs.params, rtol=1e-9)
     np.testing.assert_allclose(ours.vcov, theirs.cov_params(), rtol=1e-7, atol=1e-12)
-    assert ours.test("g")["F"] == pytest.approx(theirs.f_test(np.eye(47)[1:45]).fvalue)
+    assert ours.test("g")["F"] == pytest.approx(theirs.f_test(np.eye(74)[1:72]).fvalue)
     rows, df = theirs.get_prediction(data[:9]), data.period.nunique() - 1 if options else theirs.df_resid
     limits = np.transpose(stats.t.interval(0.95, df, rows.predicted_mean, rows.se_mean))
     np.testing.assert_allclose(ours.predict(data[:9], interval="confidence")[["lower", "upper"]], limits)
