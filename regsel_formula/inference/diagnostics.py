@@ -53,14 +53,10 @@ def _deleted(residuals: Residuals) -> tuple[Floats, Floats, Any]:
     if not estimate.family.has_dispersion:
         return squared, own, 1.0
     with np.errstate(all="ignore"):
-        left = own @ own - own**2 / (
-            1 - rows.leverage
-        )  # only for least squares is this exact, and so never negative
-        return (
-            squared,
-            own,
-            (np.maximum(left, 0) if estimate.family.is_normal else left) / (estimate.df_resid - 1 or np.nan),
-        )
+        left = own @ own - own**2 / (1 - rows.leverage)
+        if estimate.family.is_normal:  # only for least squares is that exact, and so never negative
+            left = np.maximum(left, 0)
+        return squared, own, left / (estimate.df_resid - 1 or np.nan)
 
 
 def dfbetas(residuals: Residuals, rows: Ints | None = None) -> Floats:
