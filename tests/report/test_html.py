@@ -8,7 +8,7 @@ import pytest
 from report.specimens import FORMULAS, HOSTILE_LEVELS, data, specimen
 
 import regsel_formula as rs
-from regsel_formula.inference import effects
+from regsel_formula.models import margins
 from regsel_formula.report.plots import canvas
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -65,7 +65,7 @@ def test_each_picture_follows_its_own_table(tmp_path, monkeypatch):
 
 def test_a_picture_too_large_to_compute_does_not_cost_the_report(tmp_path, monkeypatch):
     result = rs.fit("y ~ x + z | where(row < 3)", data())
-    monkeypatch.setattr(effects, "_MOST_CELLS", 1)
+    monkeypatch.setattr(margins, "_MOST_CELLS", 1)
 
     result.report(tmp_path / "r.html")
 
