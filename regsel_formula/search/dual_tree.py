@@ -17,10 +17,11 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.family import LARGEST_THETA
-from regsel_formula.models.glm.expansion import Models, Stack
+from regsel_formula.models.glm.expansion import Models
 from regsel_formula.models.glm.newton import Starts, newton
 from regsel_formula.models.glm.quadratics import Quadratics, bounds_toward, excess, negligible_loss
 from regsel_formula.models.glm.scorer import GlmScorer
+from regsel_formula.models.glm.stack import Stack
 from regsel_formula.models.scorer import Subsets
 from regsel_formula.progress import progress
 from regsel_formula.search import branch_and_bound

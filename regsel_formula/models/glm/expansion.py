@@ -1,9 +1,8 @@
 """One pass over the rows: the deviance of each model in a stack, with its score and its Hessian."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.family import Family
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
+from regsel_formula.models.glm.stack import Stack, slices
 
 # Rows times models: so many stay in the cache while their losses are worked out.
 _CELLS_AT_ONCE = 2**13
@@ -18,31 +18,6 @@ _MOST_PRODUCTS = 2**22
 # Each column's curvature gains so much of itself, and of the largest, so that even a separated Hessian can be solved.
 _RIDGE, _LEAST_RIDGE = 1e-14, 1e-18
 _products: WeakKeyDictionary[Block, Floats] = WeakKeyDictionary()
-
-
-class Stack:
-    """A dataclass whose arrays all have a row for each model."""
-
-    def _arrays(self) -> Iterable[Any]:
-        return vars(self).values()
-
-    def __len__(self) -> int:
-        return len(next(iter(self._arrays())))
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*[None if array is None else array[rows] for array in self._arrays()])
-
-    def assign(self, rows: Any, other: Self) -> None:
-        for own, new in zip(self._arrays(), other._arrays(), strict=True):
-            if own is not None:
-                own[rows] = new
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        columns = zip(*(part._arrays() for part in parts), strict=True)
-        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +113,6 @@ def solve(matrices: Floats, right: Floats | None) -> Floats:
 def pieces(count: int, block: Block) -> Iterator[slice]:
     """So many models, in runs whose values on a block fit in the cache."""
     return slices(count, max(_CELLS_AT_ONCE // len(block.y), 4))
-
-
-def slices(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def _of_block(

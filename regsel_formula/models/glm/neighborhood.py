@@ -8,8 +8,9 @@ import numpy as np
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import ErrorKind
 from regsel_formula.models.ftest import log_p_by_fits, log_p_value
-from regsel_formula.models.glm.expansion import expand, slices
+from regsel_formula.models.glm.expansion import expand
 from regsel_formula.models.glm.quadratics import Quadratics, bounds_toward, excess, negligible_loss
+from regsel_formula.models.glm.stack import slices
 from regsel_formula.models.glm.subset_fits import SubsetFits
 from regsel_formula.models.glm.subspaces import Spans
 from regsel_formula.models.scorer import Move, Neighborhood

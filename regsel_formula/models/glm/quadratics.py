@@ -14,8 +14,9 @@ import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.family import LARGEST_THETA, Family
-from regsel_formula.models.glm.expansion import Stack, TaylorExpansion, pieces, solve
+from regsel_formula.models.glm.expansion import TaylorExpansion, pieces, solve
 from regsel_formula.models.glm.rows import Block, Rows, Sums, weighted
+from regsel_formula.models.glm.stack import Stack
 
 # All the rows that bounds leave out have at most this much loss together, for weights of 1.
 _LEFT_OUT = 5e-3

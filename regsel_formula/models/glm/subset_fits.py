@@ -10,9 +10,10 @@ from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.family import Family
 from regsel_formula.models.ftest import FTest, TestByFit
-from regsel_formula.models.glm.expansion import Models, expand, slices
+from regsel_formula.models.glm.expansion import Models, expand
 from regsel_formula.models.glm.likelihood import pearson
 from regsel_formula.models.glm.rows import Block, Sums, weighted
+from regsel_formula.models.glm.stack import slices
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
 from regsel_formula.models.glm.theta import added_deviance
 from regsel_formula.models.least_squares.scorer import ranks_lost

@@ -11,10 +11,11 @@ from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.partition import Partition
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, invert_upper, upper_factor
 from regsel_formula.models.family import Family
-from regsel_formula.models.glm.expansion import Models, Stack, slices
+from regsel_formula.models.glm.expansion import Models
 from regsel_formula.models.glm.likelihood import maximize
 from regsel_formula.models.glm.newton import Fits, Starts
 from regsel_formula.models.glm.rows import Rows
+from regsel_formula.models.glm.stack import Stack, slices
 from regsel_formula.models.glm.totals import Totals
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.factoring import factor_models

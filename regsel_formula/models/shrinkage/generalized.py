@@ -7,8 +7,9 @@ import numpy as np
 
 from regsel_formula.errors import ModelError
 from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths
-from regsel_formula.models.glm.expansion import Models, deviances_and_scores, expand, slices
+from regsel_formula.models.glm.expansion import Models, deviances_and_scores, expand
 from regsel_formula.models.glm.likelihood import NO_MEAN, pearson
+from regsel_formula.models.glm.stack import slices
 from regsel_formula.models.glm.subset_fits import held_out_deviance
 from regsel_formula.models.glm.subspaces import Spans, Subspaces
 from regsel_formula.models.links import INVERSE

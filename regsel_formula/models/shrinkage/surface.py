@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from regsel_formula.linalg.arrays import Bools, Floats
-from regsel_formula.models.glm.expansion import Stack
+from regsel_formula.models.glm.stack import Stack
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.shrinkage.groups import GroupBases, PenalizedGroups
 
