@@ -184,7 +184,7 @@ def _read_data(keys: Mapping[str, Any], role: str, folder: Path) -> Data:
         keys, role = {**keys, **own}, "path"
     given = os.path.expanduser(_text(keys, role))
     path = os.path.join(folder, given)  # not a Path, which would turn ./- into standard input
-    if glob.has_magic(given) and not os.path.exists(path):
+    if glob.escape(given) != given and not os.path.exists(path):
         path = os.path.join(glob.escape(str(folder)), given)
     return Data(given if "://" in given else path, _read_options(keys))
 

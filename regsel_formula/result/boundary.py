@@ -1,15 +1,17 @@
 """Between the user's objects and ours: tables in, tables out, and warnings."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from functools import lru_cache, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from regsel_formula.directives.analysis import Columns
 from regsel_formula.errors import RegselError, RegselWarning, suggest
+from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.tables import ReadOptions, open_table
 from regsel_formula.tables.model import Table
@@ -27,8 +29,24 @@ _KEYWORDS_ELSEWHERE = {
 }
 
 
+_READ_OPTIONS = [option.name for option in fields(ReadOptions)]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def on_one_blas_thread(method: Method) -> Method:
+    """For a method of a result of one model, whose matrices may be too small to repay BLAS's threads."""
+
+    @wraps(method)
+    def limited(result: Any, *arguments: Any, **options: Any) -> Any:
+        width = result._outcome.estimate.layout.width
+        with threads_for(width, width):
+            return method(result, *arguments, **options)
+
+    return cast(Method, limited)
+
+
 def read_table(data: object, options: Mapping[str, Any]) -> Table:
-    known = ReadOptions.__dataclass_fields__
+    known = _READ_OPTIONS
     for name in options.keys() - known:
         cure = _KEYWORDS_ELSEWHERE.get(name) or suggest(name, known, "options")
         raise RegselError(f'There is no option "{name}". {cure}')

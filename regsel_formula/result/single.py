@@ -1,23 +1,19 @@
 """The result of one analysis."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import pandas as pd
 
 from regsel_formula.directives import new_data
 from regsel_formula.directives.analysis import Analysis
-from regsel_formula.directives.optimum import optimum_table
 from regsel_formula.directives.select_tables import step_columns
 from regsel_formula.errors import DataError, ModelError, RegselError, RegselWarning, suggest
-from regsel_formula.inference import anova, diagnostics, effects, hypotheses, lack_of_fit
-from regsel_formula.inference.effects_table import EffectsTable, as_ratios
+from regsel_formula.inference import anova, diagnostics, hypotheses, lack_of_fit
 from regsel_formula.language.equations import read_hypothesis
 from regsel_formula.language.parser import parse_arguments
-from regsel_formula.linalg.threads import threads_for
 from regsel_formula.models.ftest import test_columns
 from regsel_formula.models.prediction import PredictionOptions, predict
 from regsel_formula.models.residuals import Residuals
@@ -27,34 +23,21 @@ from regsel_formula.report.sections import Section
 from regsel_formula.result.boundary import (
     frame,
     joined,
-    labelled,
     labels,
     numbers,
+    on_one_blas_thread,
     read_table,
     row,
-    transformed_scale,
     warn,
 )
 from regsel_formula.result.coefficients import WithCoefficients
 from regsel_formula.result.held_out import HeldOutScores, Stability
-from regsel_formula.result.optimum import Optimum
+from regsel_formula.result.margins import WithMargins
 from regsel_formula.tables.model import Table
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _on_one_blas_thread(method: Method) -> Method:
-    @wraps(method)
-    def limited(result: "Result", *arguments: Any, **options: Any) -> Any:
-        width = result._outcome.estimate.layout.width
-        with threads_for(width, width):
-            return method(result, *arguments, **options)
-
-    return cast(Method, limited)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Result(WithCoefficients):
+class Result(WithCoefficients, WithMargins):
     """A chosen and fitted model, and the record of how it was chosen.
 
     >>> result = rs.fit("y ~ (x1+x2+x3)^2 | select(Cp, method=backward)", cement)
@@ -145,7 +128,7 @@ class Result(WithCoefficients):
         )
         return Stability(found) if found else None
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def test(self, hypothesis: str) -> pd.Series:
         """The F or likelihood-ratio test that these terms are zero, or of these equations in the coefficients.
 
@@ -157,7 +140,7 @@ class Result(WithCoefficients):
             hypotheses.test(self._tester(), [read_hypothesis(node) for node in parse_arguments(hypothesis)])
         )
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def lack_of_fit(self, *variables: str) -> pd.Series:
         """The pure-error F test. Replicates agree on all the formula's variables, or on these and the model's.
 
@@ -175,7 +158,7 @@ class Result(WithCoefficients):
             warnings.warn(lack_of_fit.NOT_ROBUST, RegselWarning, stacklevel=3)
         return row(lack_of_fit.lack_of_fit(self._rows("lack_of_fit"), [by_name[name] for name in variables]))
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def anova(self, type: int = 1) -> pd.DataFrame:
         """Sequential (1), marginal (2) or partial (3) sums of squares, or deviances.
 
@@ -187,78 +170,7 @@ class Result(WithCoefficients):
         table = dict(anova.anova(self._tester(), type))
         return pd.DataFrame(index=pd.Index(table.pop("term"), name="term"), data=table)
 
-    @_on_one_blas_thread
-    def means(
-        self,
-        *columns: str,
-        by: str | Sequence[str] = (),
-        at: effects.At = None,
-        weights: str | None = None,
-        scale: str | None = None,
-    ) -> pd.DataFrame:
-        """The fitted mean of each cell. Other numbers sit at their means.
-
-        Other factors are averaged by their shares of the rows, or with `weights="equal"` equally. A generalized
-        model gives probabilities or rates, or with `scale="link"` the linear predictor.
-
-        >>> rs.fit("y ~ x1*x2", cement).means("x1", at=[5, 10]).x1.tolist()
-        [5, 10]
-        """
-        return self._framed(self._effects(weights, scale).means([*columns, *_several(by)], at), scale)
-
-    @_on_one_blas_thread
-    def slopes(
-        self,
-        column: str,
-        by: str | Sequence[str] = (),
-        at: effects.At = None,
-        weights: str | None = None,
-        scale: str | None = None,
-        ratios: bool = False,
-    ) -> pd.DataFrame:
-        """The derivative of the response in a column, in its own units, powers and interactions included.
-
-        In a generalized model it is that of the linear predictor, unless `scale="response"`. With `ratios` it is
-        the odds or rate ratio for one unit more.
-
-        >>> rs.fit("y ~ x1*x2", cement).slopes("x1", at={"x2": 40}).combination[0]
-        'x1 + 40*x1:x2'
-        """
-        return self._framed(self._effects(weights, scale).slopes(column, _several(by), at), scale, ratios)
-
-    @_on_one_blas_thread
-    def differences(
-        self,
-        column: str,
-        by: str | Sequence[str] = (),
-        at: effects.At = None,
-        weights: str | None = None,
-        scale: str | None = None,
-        pairs: str = "reference",
-        ratios: bool = False,
-    ) -> pd.DataFrame:
-        """Each level's fitted mean less the reference level's; on the link's scale, unless `scale="response"`.
-
-        `p_adjusted` is Holm's. With `pairs="all"` every pair is compared, and it is Tukey's. With `ratios` the
-        differences become odds or rate ratios.
-
-        >>> mixes = cement.assign(rich=cement.x2 > 50)
-        >>> rs.fit("y ~ x1*rich", mixes).differences("rich", at={"x1": 10}).combination[0]
-        'rich[T.True] + 10*x1:rich[T.True]'
-        """
-        table = self._effects(weights, scale).differences(column, _several(by), at, pairs)
-        return self._framed(table, scale, ratios)
-
-    @_on_one_blas_thread
-    def optimum(self, weights: str | None = None, scale: str | None = None) -> Optimum:
-        """Where a second-order surface is level. Other columns are held or averaged as in `means`.
-
-        >>> rs.fit("y ~ quad(x1, x2)", cement).optimum().kind
-        'saddle'
-        """
-        return Optimum([optimum_table(self._effects(weights, scale), self._outcome.residuals)])
-
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def influence(self, dfbetas: bool | None = None) -> pd.DataFrame:
         """Each row's `leverage`, `studentized` deleted residual, Cook's distance `cooks`, and `dffits`.
 
@@ -281,7 +193,7 @@ class Result(WithCoefficients):
                 warn([f"DFBETAS is left out. {error}"], depth=3)
         return numbers(table, rows.table.index)
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def breusch_pagan(self, studentize: bool = True) -> pd.Series:
         """The test that the variance does not change with the model's terms: Koenker's form, or else the original.
 
@@ -290,7 +202,7 @@ class Result(WithCoefficients):
         """
         return row(diagnostics.breusch_pagan(self._rows("breusch_pagan"), studentize))
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def vif(self) -> pd.Series:
         """Each term's variance inflation factor. Of several columns it is the GVIF, which grows with their count.
 
@@ -326,13 +238,10 @@ class Result(WithCoefficients):
         chosen = PredictionOptions(interval, level, unseen, weight, scale)
         return joined(self._predictions(read_table(data, options), chosen), self._scale(scale))
 
-    def _scale(self, scale: str | None) -> str | None:
-        return transformed_scale(self._outcome.estimate, scale)
-
     def _predictions(self, table: Table, options: PredictionOptions) -> Iterator[pd.DataFrame]:
         return predict(self._outcome.estimate, table, options)
 
-    @_on_one_blas_thread
+    @on_one_blas_thread
     def validate(self, data: object, **options: Any) -> "Validation":
         """Score the model on newly collected data, and fit its terms to that data alone.
 
@@ -342,14 +251,6 @@ class Result(WithCoefficients):
         tables = new_data.validate_on(self._outcome, read_table(data, options))
         warn((text for table in tables for text in table.warnings), depth=2)
         return Validation(tables)
-
-    def _effects(self, weights: str | None, scale: str | None) -> effects.MarginalEffects:
-        return effects.MarginalEffects(self._outcome.estimate, self._outcome.percentiles, weights, scale)
-
-    def _framed(self, table: EffectsTable, scale: str | None, ratios: bool = False) -> pd.DataFrame:
-        if ratios:
-            table = as_ratios(table, self._outcome.estimate.family, scale)
-        return labelled(frame(table.columns), self._scale(scale))
 
     def _tester(self) -> Tester:
         (estimate := self._outcome.estimate).require("tests")
@@ -395,7 +296,3 @@ class Validation(HeldOutScores):
     def refit(self) -> Result | None:
         """For a single split, the same terms fitted to the held-out rows: its p-values allow for the search."""
         return Result(models["refit"]) if (models := self._outcome[0].models) else None
-
-
-def _several(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
