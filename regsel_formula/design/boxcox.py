@@ -1,7 +1,8 @@
 """Estimating the power of a Box-Cox transformation, by maximum likelihood on all the candidate terms."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, chebyshev
@@ -13,8 +14,9 @@ from regsel_formula.design.model_frame import ModelFrame
 from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.errors import ModelError
 from regsel_formula.language.transforms import boxcox
+from regsel_formula.linalg.absorbed import AbsorbedRFactor
 from regsel_formula.linalg.arrays import Floats, echelon, lengths
-from regsel_formula.linalg.rfactor import RFactor, compress
+from regsel_formula.linalg.rfactor import compress
 
 POWERS = np.linspace(-3, 3, 25)
 _NODES = chebyshev.chebpts1(13)
@@ -46,15 +48,19 @@ class PowerProfile:
             rfactor, logs = self.frame.reduce(
                 partial(_of_batch, self.encoder, powers, unit), _merge, "Box-Cox"
             )
-            rotated, kept = echelon(
-                rfactor.r[:, layout.first :],
-                rfactor.scale(layout.intercept)[layout.columns],
-                len(layout.columns),
-            )
+            if isinstance(rfactor, AbsorbedRFactor):
+                rows, rank = (
+                    rfactor.rows_left(np.arange(rfactor.columns.first_level)),
+                    len(rfactor.columns.dummies),
+                )
+            else:
+                rows, rank = rfactor.r, 0
+            scale = rfactor.pooled.scale(layout.intercept)[layout.first : -len(powers)]
+            rotated, kept = echelon(rows[:, layout.first :], scale, len(scale))
             squares = lengths(rotated[kept.sum() :, -len(powers) :]) ** 2 * np.exp(
                 2 * (1 - powers) * logs / self.y.n
             )
-        if self.y.n <= kept.sum() + 1 or self.y.low == self.y.high:
+        if self.y.n <= rank + kept.sum() + 1 or self.y.low == self.y.high:
             raise ModelError(
                 f"The power of {self.encoder.response.name} cannot be estimated, as all the terms together fit "
                 "every power about exactly. Use fewer terms, or fix it: boxcox(y, 0) is the logarithm."
@@ -96,8 +102,8 @@ class PowerProfile:
         return found, np.array([powers, -self.y.n / 2 * np.log(squares / least)])
 
 
-def _of_batch(encoder: Encoder, powers: Floats, unit: float, batch: Batch) -> tuple[RFactor, float]:
-    """The R factor of [1 X] and the response at each power; and the sum of the logarithms of y."""
+def _of_batch(encoder: Encoder, powers: Floats, unit: float, batch: Batch) -> tuple[Any, float]:
+    """The compressed rows of [1 X] and the response at each power; and the sum of the logarithms of y."""
     values, _, offset, weights, _ = encoder.observations(batch)
     y = batch.evaluator(encoder.state).numbers(encoder.response.node.parts[0]) / unit
     offsets = np.broadcast_to(offset, len(y))
@@ -106,8 +112,12 @@ def _of_batch(encoder: Encoder, powers: Floats, unit: float, batch: Batch) -> tu
         responses = np.array([boxcox(y[rows], power) for power in powers]) - offsets[rows]
         return np.vstack([block.T[:-1], responses]).T, None if weights is None else weights[rows]
 
-    return compress(widened(*each) for each in encoder.blocks(values, y)), float(np.log(y).sum())
+    if not (large := encoder.apart):
+        return compress(widened(*each) for each in encoder.blocks(values, y)), float(np.log(y).sum())
+    blocks = large.blocks(values, y)
+    parts = (AbsorbedRFactor.of(large.columns, *widened(rows, block), codes) for rows, block, codes in blocks)
+    return reduce(AbsorbedRFactor.merge, parts), float(np.log(y).sum())
 
 
-def _merge(a: tuple[RFactor, float], b: tuple[RFactor, float]) -> tuple[RFactor, float]:
+def _merge(a: tuple[Any, float], b: tuple[Any, float]) -> tuple[Any, float]:
     return a[0].merge(b[0]), a[1] + b[1]

@@ -143,7 +143,7 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
 
 
 def _with_power(design: Design, profile: PowerProfile) -> Design:
-    check_memory(design, MATRICES)
+    check_memory(design)
     with threads_for(design.schema.n, design.encoder.layout.width + len(POWERS)):
         power, encoder = profile.best()[0], design.encoder
     if max(profile.y.low**power, profile.y.high**power) < 1e-9:
@@ -170,8 +170,8 @@ def check_memory(design: Design, matrices: int | None = None) -> None:
     if not large or is_absorbed:
         require_memory(cells, f"{columns} Fitting them", FEWER_COLUMNS)
         return
-    cause = f"{columns} A search, a lasso or a generalized model writes them all out"
-    cure = f"Fit given terms by least squares, or group the rare levels with C({large.name}, min=10)."
+    cause = f"{columns} A generalized model, a lasso or an average writes them all out"
+    cure = f"Use least squares, with given terms or select(), or group the rare levels with C({large.name}, min=10)."
     if layout.width > MOST_COLUMNS + 1:
         raise DataError(f"{cause}, and takes at most {MOST_COLUMNS:,}. {cure}")
     require_memory(cells, f"{cause}, which", cure)

@@ -30,7 +30,7 @@ def _choose(study: Study, directive: Directive) -> Selection:
     name = directive["criterion"] if "criterion" in directive or not study.fitter.family.is_quasi else "QBIC"
     posing.require_residual_df(study, CRITERIA[name])
     problem, within = posing.pose(study, directive, CRITERIA[name]), directive["within"]
-    posing.check_exact_memory(study)
+    posing.check_exact_memory(study, problem)
     models, proven, is_cut = exact.near_best(problem, within, MOST_AVERAGED, directive["time_limit"])
     if np.isinf(losses := problem.losses(models)[0]).all():
         raise ModelError(f"With so few rows, {name} is infinite for every model. Use more rows, or BIC.")

@@ -14,6 +14,7 @@ from regsel_formula.language.plan import find_terms
 from regsel_formula.language.syntax import Node
 from regsel_formula.models.criteria import CRITERIA, Criterion
 from regsel_formula.models.family import Family
+from regsel_formula.models.least_squares.absorbed_scorer import AbsorbedScorer
 from regsel_formula.resampling import draws
 from regsel_formula.search.exact import MOST_EXACT_COLUMNS
 from regsel_formula.search.problem import Problem
@@ -72,7 +73,9 @@ def require_residual_df(study: Study, criterion: Criterion, is_full_needed: bool
         )
 
 
-def check_exact_memory(study: Study) -> None:
+def check_exact_memory(study: Study, problem: Problem) -> None:
+    if isinstance(problem.scorer, AbsorbedScorer):
+        return
     if study.fit.terms == study.fitter.all_terms and study.design.encoder.layout.width <= MOST_EXACT_COLUMNS:
         check_memory(study.design, _EXACT_MATRICES)
 

@@ -154,7 +154,7 @@ def _rank(study: Study, select: Directive, problem: Problem, method: Any) -> _Ou
         if method == "lasso":
             ranking = _proposed_by_lasso(problem)
         else:
-            posing.check_exact_memory(study)
+            posing.check_exact_memory(study, problem)
             ranking = exact.search(problem, method, top, deadline)
         if select["rule"] == "one_se":
             ranking, note = one_se.in_ranking(problem, method, ranking, top, deadline)

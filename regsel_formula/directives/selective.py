@@ -130,6 +130,8 @@ def _why_not_conditional(study: Study) -> str | None:
         return "the search was cut short"
     if fitter.design.encoder.layout.borrowers:
         return "these terms change their coding as others leave"
+    if isinstance(fitter, LeastSquaresFitter) and fitter.absorbs_searches:
+        return _TOO_DEAR
     return None if all(study.find_holes) else _TOO_DEAR
 
 

@@ -16,6 +16,7 @@ from regsel_formula.models.covariance import Covariance
 from regsel_formula.models.estimate import Estimate
 from regsel_formula.models.fitter import Fit, Fitter
 from regsel_formula.models.glm.scorer import GlmScorer
+from regsel_formula.models.least_squares.absorbed_scorer import AbsorbedScorer
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.retransformation import find_smearing
 from regsel_formula.models.scorer import Scorer
@@ -28,6 +29,7 @@ from regsel_formula.models.shrinkage.surface import Coefficients, Surface
 def surface_of(scorer: Scorer) -> Surface:
     if isinstance(scorer, GlmScorer):
         return GlmSurface(scorer.subspaces)
+    scorer = scorer.written_out if isinstance(scorer, AbsorbedScorer) else scorer
     assert isinstance(scorer, LeastSquaresScorer)
     return LeastSquaresSurface(scorer.candidates)
 

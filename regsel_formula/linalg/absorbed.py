@@ -67,6 +67,20 @@ class AbsorbedRFactor:
         own = RFactor.of(np.vstack([between.r, self.within]), self.n_rows)
         return own if self.judged is None else replace(own, spread=self.judged)
 
+    def demeaned(self, fitted: "AbsorbedRFactor") -> RFactor:
+        """Of the other columns less the level means of some `fitted` rows. The ones stand for all the dummies."""
+        gaps = np.sqrt(self.weights)[:, None] * (self.means - fitted.means)
+        rows = self.within if fitted is self else upper_factor(np.vstack([self.within[:, 1:], gaps[:, 1:]]))
+        r = np.zeros((len(rows) + 1, len(self.columns.others)))
+        r[0, 0], r[1:, -rows.shape[1] :] = np.sqrt(self.weights.sum()), rows
+        return RFactor(r, self.n_rows, self.pooled.scale(intercept=True))
+
+    def demean(self, block: Floats, codes: Ints) -> Floats:
+        """Some of its own rows, as `demeaned` has them. Column 0 then gives each the leverage due to its level."""
+        block -= self.means[codes]
+        block[:, 0] = np.sqrt(self.weights.sum() / self.weights[codes])
+        return block
+
     @property
     def peaks(self) -> Floats:
         """As `RFactor.peaks`, but 1 for a dummy."""
@@ -111,7 +125,7 @@ class AbsorbedRFactor:
         # The levels that have no dummy of their own stay among the rows.
         spare = own.first_level + np.flatnonzero(~kept[own.dummies])
         present = np.flatnonzero(self.weights[spare])
-        rows = self._rows(np.concatenate([spare[present], np.arange(own.first_level)]))[:, first:]
+        rows = self.rows_left(np.concatenate([spare[present], np.arange(own.first_level)]))[:, first:]
         dummies = np.zeros((len(rows), len(spare)))
         dummies[np.arange(len(present)), present] = np.sqrt(self.weights[spare[present]])
         rows = np.hstack([rows[:, :-1], dummies, rows[:, -1:]])
@@ -123,14 +137,14 @@ class AbsorbedRFactor:
         lower = Solution(r, rotated[:rank, -1].copy(), is_kept, np.ones(len(is_kept)), sse)
         return AbsorbedSolution(own, self.weights, self.means[:, first:], lower, kept, scale)
 
-    def _rows(self, levels: Ints) -> Floats:
+    def rows_left(self, levels: Ints) -> Floats:
         """What the dummies of all levels but these leave of the other columns."""
         return np.vstack([np.sqrt(self.weights[levels, None]) * self.means[levels], self.within])
 
     def _kept(self, first: int, scale: Floats) -> tuple[Bools, Bools]:
         """Which of the other columns from `first` on add rank, and which dummies."""
         columns, is_early = self.columns, self.columns.others[first:-1] < self.columns.dummies[0]
-        rows, kept = self._rows(np.arange(columns.first_level))[:, first:], np.ones(len(scale), bool)
+        rows, kept = self.rows_left(np.arange(columns.first_level))[:, first:], np.ones(len(scale), bool)
         kept[is_early] = self.pooled.solve(first + np.flatnonzero(is_early)).kept
         beside_dummies = kept.copy()
         beside_dummies[kept] = echelon(rows[:, :-1][:, kept], scale[kept], int(kept.sum()))[1]

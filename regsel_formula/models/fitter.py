@@ -70,7 +70,9 @@ class Fitter(ABC):
     ) -> FTest:
         """For a test that needs a whole fit, not only deviances. `terms` and `tested` are places in `candidates`."""
         places = sorted(terms)
-        fit = self.fit([candidates[place] for place in places])
+        # In the search's own coding, so that the tested columns add just what their terms do.
+        own = tuple(candidates[place] for place in places)
+        fit = Fit(self, own, lambda: (self.solve(own), self.likelihood(own)))
         columns = fit.estimate.layout.coef_columns
         test = fit.tester.test_columns(concatenate(columns[places.index(place)] for place in tested))
         if decides:

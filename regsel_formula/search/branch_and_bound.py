@@ -20,6 +20,8 @@ from regsel_formula.search.swaps import good_model
 
 # Without pruning, so many models are fitted together.
 _AT_ONCE = 128
+# While a term of more columns than this is undecided, hardly any bound prunes. So it is decided first.
+_HUGE = 500
 
 # Each one's smallest model and its largest.
 _OpenNodes = list[tuple[Bools, Bools]]
@@ -74,6 +76,7 @@ def _below(
     """Their models, a few or none at a time, after which `nodes` holds the rest. Only promising nodes are split."""
     needs = problem.members(*problem.needs) | np.eye(problem.n_terms, dtype=bool)
     leaves: list[Bools] = []
+    is_huge = np.array(problem.scorer.widths) > _HUGE
     while nodes or leaves:
         if not nodes or len(leaves) >= (1 if is_promising else _AT_ONCE):
             fitted, leaves = problem.scorer.fit(np.array(leaves)), []
@@ -86,7 +89,7 @@ def _below(
             leaves.append(smallest)
             continue
         if is_promising is None or is_promising(smallest, largest):
-            term = undecided[0]
+            term = undecided[is_huge[undecided].argmax()]
             nodes += [(smallest, largest & ~needs[:, term]), (smallest | needs[term], largest)]
         if is_promising:
             yield Subsets.none(problem.n_terms)

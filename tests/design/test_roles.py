@@ -83,4 +83,4 @@ def test_a_factor_too_large_for_memory_is_refused_at_once(monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2**30}))
 
     with pytest.raises(rs.DataError, match=r"8,999 of them for C\(g\).*1\.1 GB is free"):
-        rs.fit("y ~ C(g) | select(BIC)", {"y": np.arange(18_000.0), "g": np.arange(18_000) % 9000})
+        rs.fit("y ~ C(g) | lasso()", {"y": np.arange(18_000.0), "g": np.arange(18_000) % 9000})

@@ -11,6 +11,7 @@ from scipy import stats
 import regsel_formula as rs
 from regsel_formula.design import encoder
 from regsel_formula.linalg.absorbed_solution import AbsorbedSolution
+from regsel_formula.models.least_squares import fitter
 from regsel_formula.tables import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
@@ -137,6 +138,7 @@ def test_it_agrees_with_statsmodels(robust):
         "y ~ x + o + g | robust(HC1) | select(F, method=backward)",
         "y ~ x^3 + g | order() | influence(top=4) | vif()",
         "boxcox(y) ~ x + g",
+        "boxcox(y) ~ 0 + z + g + x | weights(w)",
     ],
 )
 def test_directives_give_what_its_dummies_would(monkeypatch, formula):
@@ -144,6 +146,39 @@ def test_directives_give_what_its_dummies_would(monkeypatch, formula):
         return {**result.tables, "coef": result.coef_table, "selective": result.selective()}
 
     assert_alike(*both(monkeypatch, formula, panel(singletons=6), ask))
+
+
+@pytest.mark.parametrize(
+    "right_side", ["x*u + o + g + z + h", "0 + h + x + o + g + late", "state + g + x^2 + o | weights(w)"]
+)
+@pytest.mark.parametrize(
+    "search",
+    [
+        "select(AIC)",
+        "select(BIC, top=5)",
+        "select(Cp, method=all, hierarchy=none)",
+        "select(adjR2, method=subsets, keep=g)",
+        "select(AICc, method=stepwise)",
+        "select(F, method=backward)",
+        "robust(HC3) | select(F)",
+        "robust(cluster=part) | select(F, keep=g)",
+        "select(AIC, keep=g) | validate(folds=3)",
+        "select(BIC) | select(CV)",
+        "select(PRESS, method=all)",
+        "select(PRESS, keep=g)",
+        "select(CV, method=all, folds=25)",
+        "select(CV, rule=one_se, folds=25)",
+        "average(AIC)",
+    ],
+)
+def test_a_search_without_the_dummies_takes_the_same_course(monkeypatch, right_side, search):
+    formula, data = f"y ~ {right_side} | {search}", panel(singletons=2 * ("h" not in right_side))
+    expected = rs.fit(formula, data)
+    monkeypatch.setattr(fitter, "_TOO_MANY_TO_SEARCH", 0)
+
+    found = rs.fit(formula, data)
+
+    assert_alike(*({**own.tables, "coef": own.coef, "formula": own.formula} for own in (found, expected)))
 
 
 @pytest.mark.parametrize("right_side", ["x*u + g", "0 + g", "z + x + g + state"])
@@ -192,6 +227,16 @@ def test_memory_is_linear_in_the_levels(wide, robust):
     np.testing.assert_allclose(result.coef[["x", "u", "x:u"]], expected[:3], rtol=1e-8)
 
 
+def test_a_search_chooses_among_many_levels(wide):
+    result = rs.fit("y ~ x + o + g + h + u | select(AIC, method=all)", wide)
+
+    within = wide[["y", "x", "u"]] - wide.groupby("g")[["y", "x", "u"]].transform("mean")
+    sse = np.linalg.lstsq(within[["x", "u"]], within.y, rcond=None)[1][0]
+    assert {"x", "u", "g"} <= set(result.terms)
+    assert len(result.subsets) == 2**5
+    assert result.subsets.query("p == 25_002").SSE.min() == pytest.approx(sse)
+
+
 def test_a_streamed_file_and_its_saved_model_serve_many_levels(wide, tmp_path, monkeypatch):
     wide.to_parquet(tmp_path / "rows.parquet", row_group_size=30_000)
     formula = "y ~ x + g | robust(cluster=period)"
@@ -212,7 +257,7 @@ def test_a_streamed_file_and_its_saved_model_serve_many_levels(wide, tmp_path, m
 @pytest.mark.parametrize(
     "formula",
     [
-        "y ~ x + g | select(BIC)",
+        "y ~ x + g | average()",
         "y ~ x + g | lasso()",
         "d ~ x + g | family(binomial)",
         "y ~ x*g",

@@ -66,15 +66,18 @@ def compress_rows(
     return reduce(AbsorbedRFactor.merge, parts)
 
 
+def by_fold(encoder: Encoder, frame: ModelFrame, folds: Partition) -> list[tuple[Any, Any]]:
+    """Each fold's training rows and its own, as `compress_batch` gives them."""
+    own = list(folds.reduce(frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds").values())
+    return list(zip(all_but_each(own, merge), own, strict=True))
+
+
 def compress_folds(
     encoder: Encoder, frame: ModelFrame, folds: Partition, n_rows: int
 ) -> tuple[tuple[RFactor, RFactor], ...]:
     """Of each fold's training rows, and of its own."""
     if n_rows > encoder.layout.width:
-        own = list(
-            folds.reduce(frame, lambda _, batch: compress_batch(encoder, batch), merge, "folds").values()
-        )
-        return tuple((a.expanded(), b.expanded()) for a, b in zip(all_but_each(own, merge), own, strict=True))
+        return tuple((a.expanded(), b.expanded()) for a, b in by_fold(encoder, frame, folds))
 
     # So few rows take no more room than their R factor, and to encode them again for each fold is the main cost.
     def encoded(batch: Batch) -> list[tuple[Any, ...]]:
@@ -99,10 +102,13 @@ def merge(a: Any, b: Any) -> Any:
     return a.merge(b)
 
 
-def sum_over_rows(encoder: Encoder, frame: ModelFrame, merge_copies: bool, copy: bool) -> SumOverRows:
+def sum_over_rows(
+    encoder: Encoder, frame: ModelFrame, merge_copies: bool, copy: bool, within: AbsorbedRFactor | None = None
+) -> SumOverRows:
     """With `copy`, rows in memory are encoded now, and once.
 
     With `merge_copies`, those of a row in a bootstrap sample become one heavier row, so PRESS leaves them out together.
+    With `within`, the rows lack the large factor's dummies, and are demeaned by it.
     """
 
     def weighted(batch: Batch) -> Iterator[Floats]:
@@ -112,7 +118,9 @@ def sum_over_rows(encoder: Encoder, frame: ModelFrame, merge_copies: bool, copy:
         values, y, offset, weights, _ = encoder.observations(batch)
         if copies is not None:
             weights = np.asarray(copies * (1.0 if weights is None else weights))
-        for rows, block in encoder.blocks(values, y - offset):
+        large = encoder.large_factor if within else None
+        for rows, block in (large.rest if large else encoder).blocks(values, y - offset):
+            block = within.demean(block, values[large.name][rows]) if within and large else block
             yield block if weights is None else block * np.sqrt(weights[rows])[:, None]
 
     def from_frame(summarize: Callable[[Floats], Floats]) -> Floats:

@@ -14,6 +14,7 @@ from regsel_formula.design.model_frame import Sampler
 from regsel_formula.design.partition import Partition, all_but_each
 from regsel_formula.design.recoding import recenter
 from regsel_formula.design.schema import Schema, summarize_batch
+from regsel_formula.linalg.absorbed import AbsorbedRFactor
 from regsel_formula.linalg.arrays import Floats, concatenate
 from regsel_formula.linalg.rfactor import RFactor
 from regsel_formula.linalg.solution import NullSpace
@@ -23,6 +24,7 @@ from regsel_formula.models.criteria import CriterionContext, ErrorKind
 from regsel_formula.models.estimate import Estimate, PointEstimate
 from regsel_formula.models.family import Family
 from regsel_formula.models.fitter import Fitter
+from regsel_formula.models.least_squares.absorbed_scorer import AbsorbedScorer
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.compression import (
     Compressed,
@@ -40,6 +42,8 @@ from regsel_formula.models.scorer import Scorer
 # PRESS and robust tests pass over the rows again and again, so up to this size they are encoded only once.
 _MOST_CELLS_KEPT = 2**25
 _MOST_CANCELLED = 1e-3
+# With fewer dummies, a search that has them written out gains from the compiled kernel, and has conditional p-values.
+_TOO_MANY_TO_SEARCH = 1000
 
 
 class LeastSquaresFitter(Fitter):
@@ -57,6 +61,14 @@ class LeastSquaresFitter(Fitter):
         if not isinstance(self.compressed, RFactor):
             check_memory(self.design, MATRICES)
         return self.compressed.expanded()
+
+    @property
+    def absorbs_searches(self) -> bool:
+        """Whether a factor is so large that searches do without its dummies, where they can."""
+        compressed = self.compressed
+        return (
+            isinstance(compressed, AbsorbedRFactor) and len(compressed.columns.dummies) >= _TOO_MANY_TO_SEARCH
+        )
 
     def solve(self, terms: Sequence[int]) -> Estimate:
         if len(terms) == len(self.all_terms):
@@ -85,7 +97,11 @@ class LeastSquaresFitter(Fitter):
 
     def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> tuple[Encoder, RFactor]:
         """The encoder and the R factor of some of the terms, without going back to the rows."""
-        encoder, rfactor = self._only(self.rfactor, terms, keep_working_centers)
+        large = self.design.encoder.apart
+        is_spared = self.absorbs_searches and large and large.term not in terms
+        encoder, rfactor = self._only(
+            self.compressed if is_spared else self.rfactor, terms, keep_working_centers
+        )
         return encoder, rfactor.expanded()
 
     def _only(
@@ -138,9 +154,30 @@ class LeastSquaresFitter(Fitter):
     def scorer(
         self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
     ) -> Scorer:
+        write_out = partial(self._scorer_with_dummies, terms, hierarchical, error_kind, folds)
+        if self.absorbs_searches:
+            encoder, compressed = self._only(self.compressed, terms, hierarchical)
+            if isinstance(compressed, AbsorbedRFactor) and encoder.apart:
+                context = replace(self.context, n_candidates=len(terms))
+                test_by_fit = partial(self.test_by_fit, terms) if self.robust else None
+                return AbsorbedScorer(
+                    encoder,
+                    self.design.frame,
+                    compressed,
+                    context,
+                    folds,
+                    test_by_fit,
+                    write_out,
+                    error_kind == "press",
+                )
+        return write_out()
+
+    def _scorer_with_dummies(
+        self, terms: Sequence[int], hierarchical: bool, error_kind: ErrorKind, folds: Partition | None
+    ) -> Scorer:
         encoder, candidates = self.candidates(terms, hierarchical, folds)
         rows = partial(sum_over_rows, encoder, self.design.frame, error_kind == "press")
-        is_small = self.rfactor.n_rows * encoder.layout.width <= _MOST_CELLS_KEPT
+        is_small = self.compressed.n_rows * encoder.layout.width <= _MOST_CELLS_KEPT
         candidates = replace(
             candidates, sum_over_rows=rows(is_small and (error_kind == "press" or self.robust in ROBUST))
         )

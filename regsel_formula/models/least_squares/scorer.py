@@ -48,7 +48,7 @@ class LeastSquaresScorer(Scorer):
             sse[stack.models], rank[stack.models] = stack.r[:, -1, -1] ** 2, stack.rank
         return Subsets(members, sse, rank, sse)
 
-    def detached(self) -> Scorer:
+    def detached(self) -> "LeastSquaresScorer":
         rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
         return LeastSquaresScorer(
             replace(self.candidates, sum_over_rows=rows), self.context, self.robust, None, self._test_by_fit
@@ -84,12 +84,15 @@ class LeastSquaresScorer(Scorer):
                 return compiled_errors.press(candidates, masks)
             by_fold = compiled_errors.errors_by_fold(candidates, masks)
             return np.asarray(cross_validate(by_fold, subsets.rank)[0])
+        return np.asarray(self.errors_and_lacks(subsets, error_kind)[0])
+
+    def errors_and_lacks(self, subsets: Subsets, error_kind: ErrorKind) -> Floats:
+        """(2, models): as `Neighborhood.prediction_errors`."""
+        candidates, members = self.candidates, subsets.members
         if error_kind == "press":
-            stacks = [
-                stack.row_maps() for stack in factor_models(self.candidates, candidates.matrix, members)
-            ]
-            return np.asarray(press(candidates, stacks, np.zeros((candidates.matrix.shape[1], 0)))[0])
-        return np.asarray(cross_validate(self._errors_by_fold(members), subsets.rank)[0])
+            stacks = [stack.row_maps() for stack in factor_models(candidates, candidates.matrix, members)]
+            return press(candidates, stacks, np.zeros((candidates.matrix.shape[1], 0)))
+        return cross_validate(self._errors_by_fold(members), subsets.rank)
 
     def cv_standard_errors(self, members: Bools) -> Floats:
         return self.candidates.standard_errors(
