@@ -3,6 +3,7 @@
 import re
 
 _PLAIN_NAME = re.compile(r"(?!(?:and|or|not)\Z)[^\W\d][\w.]*\Z")
+_TEXT_OR_NAME = re.compile(r'"[^"]*"|`((?:[^`]|``)*)`')
 
 
 def quote_name(name: str) -> str:
@@ -12,3 +13,8 @@ def quote_name(name: str) -> str:
 
 def backticked(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def without_backticks(text: str) -> str:
+    """Part of a formula, for a reader who will not type it."""
+    return _TEXT_OR_NAME.sub(lambda found: found[1].replace("``", "`") if found[1] else found[0], text)

@@ -22,7 +22,7 @@ from regsel_formula.design.comparisons import (
 from regsel_formula.design.levels import merged, merging_key
 from regsel_formula.errors import DataError, listed
 from regsel_formula.language.limits import MOST_LEVELS
-from regsel_formula.language.syntax import Node, spell
+from regsel_formula.language.syntax import Node, quote_text, spell
 from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import Variable, truth_word
 from regsel_formula.linalg.arrays import Floats, Ints
@@ -192,6 +192,13 @@ class Evaluator:
             return compare_text(node, left, right)
         if literal is not None:
             raise DataError(f"{spell(node)} compares numbers with text. Remove the quotes.")
+        for part, labels in zip(node.parts, (left, right), strict=True):
+            if labels and labels.levels:
+                raise DataError(
+                    f'{spell(node)} compares "{part.word}" with a number, but that column is read as categories '
+                    f"({listed(list(map(str, labels.levels)), 5)}). Compare it with the label that you mean, "
+                    f"as in {spell(part)} == {quote_text(str(labels.levels[0]))}."
+                )
         for column, other in zip(columns, reversed(node.parts), strict=True):
             if isinstance(column, Labels) and not (left or right) and (whole := long_literal(other)):
                 return compare_exactly(node, column, whole)

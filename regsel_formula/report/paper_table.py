@@ -12,6 +12,7 @@ from regsel_formula.errors import ModelError, RegselError, suggest
 from regsel_formula.language.syntax import printable
 from regsel_formula.language.variables import estimates_power
 from regsel_formula.models.ftest import FTest
+from regsel_formula.quoting import without_backticks
 from regsel_formula.report import table_notes
 from regsel_formula.report.cells import PrintedColumn, p_text
 from regsel_formula.report.comparison import ComparedModel, SideBySide
@@ -210,7 +211,7 @@ def _descriptions(compared: SideBySide) -> Iterator[list[str]]:
     }
     if not all(own.is_normal for own in families):
         rows["Family"] = [f"{own.name}, {own.link.name}{', Firth' if own.firth else ''}" for own in families]
-    return ([label, *cells] for label, cells in rows.items() if any(cells))
+    return ([label, *map(without_backticks, cells)] for label, cells in rows.items() if any(cells))
 
 
 def _statistics(compared: SideBySide) -> Iterator[list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from regsel_formula.design.summaries import NumericSummary
 from regsel_formula.errors import counted, listed
 from regsel_formula.models.estimate import Estimate
-from regsel_formula.quoting import quote_name
+from regsel_formula.quoting import quote_name, without_backticks
 from regsel_formula.report.comparison import ComparedModel, SideBySide
 from regsel_formula.tables.model import level_text
 
@@ -52,7 +52,7 @@ def _meaning(model: ComparedModel) -> Iterator[str]:
     """Clauses on what the coefficients are of."""
     estimate, encoder = model.estimate, model.estimate.encoder
     if classes := encoder.coding.classes:
-        yield f"the event is {encoder.response.name} = {level_text(classes[1])}"
+        yield f"the event is {without_backticks(encoder.response.name)} = {level_text(classes[1])}"
     references = {
         f"{name} = {level}": None for own in estimate.layout.references for name, level in own.items()
     }
@@ -69,9 +69,9 @@ def _meaning(model: ComparedModel) -> Iterator[str]:
     if model.conditions:
         several = len(model.conditions) > 1
         conditions = (f"({own})" if several and " or " in own else own for own in model.conditions)
-        yield f"the rows are those where {' and '.join(conditions)}"
+        yield f"the rows are those where {without_backticks(' and '.join(conditions))}"
     if encoder.weight:
-        yield f"rows are weighted by {encoder.weight.text}"
+        yield f"rows are weighted by {without_backticks(encoder.weight.text)}"
     if estimate.aliased:
         yield "an aliased column is a combination of others, whose coefficients include its effect"
     if estimate.separation:
@@ -82,7 +82,8 @@ def _uncertainty(model: ComparedModel, allow_for_search: bool) -> Iterator[str]:
     """Clauses on the errors, limits and tests."""
     covariance, cluster = model.estimate.covariance, model.estimate.encoder.cluster
     if covariance.robust and cluster:
-        yield f"errors and tests are clustered by {cluster.name} ({counted(int(covariance.df) + 1, 'cluster')})"
+        clusters = counted(int(covariance.df) + 1, "cluster")
+        yield f"errors and tests are clustered by {without_backticks(cluster.name)} ({clusters})"
     elif covariance.robust:
         yield f"errors and tests are robust ({covariance.robust})"
     if covariance.gives == "nothing":
@@ -98,7 +99,7 @@ def _uncertainty(model: ComparedModel, allow_for_search: bool) -> Iterator[str]:
         scheme = model.validation.get("scheme", "held-out rows")
         yield f"validation used {scheme.replace('holding out', 'the rows with')}"
         if "mspr_response" in model.validation:
-            yield f"the validated RMSE is of {model.estimate.encoder.inverse.name} itself"
+            yield f"the validated RMSE is of {without_backticks(model.estimate.encoder.inverse.name)} itself"
 
 
 def _learned_differently(estimates: list[Estimate]) -> list[str]:

@@ -189,6 +189,21 @@ def test_names_stay_text_in_html_markdown_and_word(odd, tmp_path):
     assert (tmp_path / "table.md").read_text(encoding="utf-8") == odd.to_markdown()
 
 
+@pytest.mark.parametrize(
+    ("left", "shown"), [("`a:b`", "a:b"), ("log(`my y`)", "log(my y)"), ("`it``s`", "it`s")]
+)
+def test_a_model_is_described_without_backticks(left, shown):
+    data = rows(9).assign(**dict.fromkeys(["a:b", "my y", "it`s"], np.exp(rows(9).x2)), mark="`q`")
+    formula = f'{left} ~ x1 + offset(`my y`) | weights(`my y`) | where(`my y` > 0 and mark == "`q`")'
+
+    result = rs.fit(formula, data)
+
+    cells = by_label(result.to_html())
+    assert (cells["Response"][0], cells["Offset"][0]) == (shown, "my y")
+    text = " ".join(str(rs.compare(result, result)).split())
+    assert 'where my y > 0 and mark == "`q`"' in text and "weighted by my y." in text
+
+
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
 def test_the_latex_compiles_without_any_package(odd, tmp_path):
     (tmp_path / "paper.tex").write_text(

@@ -166,10 +166,16 @@ def test_a_response_with_two_labels_is_binary_and_the_higher_code_is_the_event(s
     assert rs.fit("y ~ 1", path).validate(path).n == 4
 
 
-@pytest.mark.parametrize("formula", ["g ~ y", "y ~ g^2", "y ~ g | where(g > 1)"])
+@pytest.mark.parametrize("formula", ["g ~ y", "y ~ g^2"])
 def test_a_labelled_column_where_numbers_are_needed_is_refused(save, formula):
     with pytest.raises(rs.RegselError, match=r"text|categor"):
         rs.fit(formula, save(DATA, g=SIZES))
+
+
+@pytest.mark.parametrize("condition", ["g == 2", "1 < g", "g in [1, 2]"])
+def test_a_labelled_term_that_is_compared_with_a_code_is_told_to_take_a_label(save, condition):
+    with pytest.raises(rs.DataError, match=r'categories \(low, mid, high\).* label .* g == "low"'):
+        rs.fit(f"y ~ g | where({condition})", save(DATA, g=SIZES))
 
 
 def test_a_glob_keeps_the_order(save):
