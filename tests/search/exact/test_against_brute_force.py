@@ -10,9 +10,10 @@ import regsel_formula as rs
 from regsel_formula.errors import ModelError
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.search import exact
-from regsel_formula.search.budget import Budget
+from regsel_formula.search.budget import Budget, OverBudget
 from regsel_formula.search.deadline import Deadline
 from regsel_formula.search.least_squares import branching, triangles
+from regsel_formula.search.shortlist import Shortlist
 
 
 @pytest.fixture
@@ -121,3 +122,25 @@ def test_no_bound_cuts_off_a_model_that_enumeration_finds(monkeypatch, method):
             found.append([tuple(np.flatnonzero(row).tolist()) for row in members])
         answers = FittedOnDemand(case)
         assert_same_order(case.problem, found[1], [answers[terms] for terms in found[0]], answers)
+
+
+@pytest.mark.parametrize("method", ["best", "subsets"])
+def test_the_two_trees_agree_where_majorants_are_handed_down_many_levels(method):
+    """The tree in NumPy has no perspective bound, and these models are too many to enumerate."""
+    n_compared = 0
+    for seed in range(6100, 6130):
+        case = random_case(seed, fewest_terms=18, most_terms=24, criteria=["AIC", "BIC", "Cp"])
+        found = [Shortlist(case.problem, case.top, method == "subsets") for _ in range(2)]
+        try:
+            triangles.search(found[0], case.problem.scorer.candidates, Budget(2e8))
+        except OverBudget:
+            continue
+        n_compared += 1
+        assert branching.search(found[1], case.problem.scorer.candidates, Deadline(600), None)
+        expected, got = (
+            [tuple(np.flatnonzero(row).tolist()) for row in own.leaders().members] for own in found
+        )
+        answers = FittedOnDemand(case)
+        assert_same_order(case.problem, got, [answers[terms] for terms in expected], answers)
+
+    assert n_compared >= 5

@@ -10,6 +10,9 @@ _KEY, _COST, _OWN_KEY, _BY_COLUMN = range(4)
 # The last bits of a key, enough to number the terms of any exact search. `float_bits` is row _KEY, as integers.
 _TERM_BITS = 2**13 - 1
 _TINY = 1e-200
+# Among many weak terms that can stand in for it, a strong one is cheap to drop. Its cost in the relaxed model shows
+# its worth better, and makes up this share of its key.
+_RELAXED_SHARE = 0.8
 
 
 @inlined
@@ -35,6 +38,11 @@ def sort_free_terms(worker: Worker, depth: int) -> None:
             cost = work[_BY_COLUMN, start]
         # Terms that an exact fit does not use get equal keys, and so keep the order in which they win ties.
         work[_COST, i] = work[_KEY, i] = work[_OWN_KEY, i] = cost if cost > floor else _TINY
+        if node.relaxed_depth >= 0 and cost > floor:
+            key = (1 - _RELAXED_SHARE) * cost
+            for column in range(start, stop):
+                key += _RELAXED_SHARE * worker.relaxed.costs[node.relaxed_depth, column]
+            work[_KEY, i] = work[_OWN_KEY, i] = key
         # No cost exceeds 1, so these come first: an aliased column, whose worth shows only once its aliases
         # are gone; and, with only the forward system, a term that the scan of pairs cannot take.
         is_aliased = nullity > 0 and stop == start + 1 and worker.null.largest[nullity, start] > 0

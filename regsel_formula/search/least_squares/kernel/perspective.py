@@ -13,47 +13,89 @@ subset selection with a penalty per dimension, and a few passes of coordinate as
 import numpy as np
 
 from regsel_formula.jit.compiling import compiled, inlined
-from regsel_formula.jit.simd import PACKET, dot, load, store
+from regsel_formula.jit.simd import PACKET, load, store
 from regsel_formula.linalg.arrays import Floats
 from regsel_formula.search.least_squares.kernel.elimination import find_row
+from regsel_formula.search.least_squares.kernel.majorant import SCALE, set_majorant
 from regsel_formula.search.least_squares.kernel.worker import Worker
-from regsel_formula.search.least_squares.relaxation import ROUNDING_RIDGE
 
 # Rows of scratch: x and v - A x by column; the contributions by free term; the same per dimension, sorted;
-# and three for intermediate vectors.
-_X, _V_LESS_AX, _CONTRIBUTION, _PER_DIM, _SCALE, _TRIAL, _PRODUCT = range(7)
-_PASSES = 3
-# A majorant is valid for a whole subtree, but is renewed for a tighter one once this share of its terms is left.
-_RENEWAL_SHARE = 0.9
+# and one for an intermediate vector.
+_X, _V_LESS_AX, _CONTRIBUTION, _PER_DIM, _TRIAL = range(5)
+_PASSES = 2
 # One x serves all the penalties within this factor of its own.
 _PENALTY_RANGE = 1.3
-_MOST_LOOSENESS = 30.0
+_MOST_LOOSENESS = 100.0
 
 
 @compiled
 def prune_by_perspective(worker: Worker, depth: int) -> None:
     """Narrow the node's `first` and `last` to the children that this bound leaves."""
     branch, backward, thresholds = worker.branch, worker.backward, worker.thresholds.sse
-    node, work = branch.nodes[depth], worker.scratch.floats
-    is_stale = node.majorant_depth < 0 or node.n_free < _RENEWAL_SHARE * node.majorant_terms
-    for t in range(0, backward.vector.shape[1], PACKET):
-        store(work, _X, t, 0.0)
-        store(work, _V_LESS_AX, t, load(backward.vector, node.step, t))
-    penalty_of_x = x_m_x = 0.0
+    node, penalty_of_x, x_m_x = branch.nodes[depth], 0.0, 0.0
+    _inherit_x(worker, depth)
     for dim in range(node.highest_dim, node.lowest_dim - 1, -1):
         penalty = _penalty(thresholds, dim) if branch.first[depth, dim] <= branch.last[depth, dim] else 0.0
         if not 0 < penalty < np.inf:
             continue
+        if not penalty_of_x:
+            if node.relaxed_depth < 0:  # a good majorant needs a good x, and x needs a majorant
+                _renew_majorant(worker, depth, penalty)
+            if not _is_worth_own_majorant(worker, depth, penalty):
+                return
+            _renew_majorant(worker, depth, penalty)
         if not penalty_of_x / _PENALTY_RANGE < penalty < penalty_of_x * _PENALTY_RANGE:
-            # A good majorant needs a good x, and x needs a majorant. So a task's first one takes two turns.
-            while is_stale:
-                if node.majorant_depth >= 0:
-                    _set_contributions(worker, depth, penalty)
-                    is_stale = False
-                _set_majorant(worker, depth, penalty)
-                node.majorant_depth, node.majorant_terms = depth, node.n_free
             penalty_of_x, x_m_x = penalty, _set_contributions(worker, depth, penalty)
         _prune_children(worker, depth, dim, thresholds[dim] - backward.sse[node.step] + x_m_x)
+    if penalty_of_x:
+        _bequeath(worker, depth)
+
+
+@inlined
+def _is_worth_own_majorant(worker: Worker, depth: int, penalty: float) -> bool:
+    """An ancestor's majorant holds here too, and mostly prunes every child. Its x also shows how to tighten it."""
+    branch, node, is_open = worker.branch, worker.branch.nodes[depth], False
+    slack = _set_contributions(worker, depth, penalty) - worker.backward.sse[node.step]
+    for dim in range(node.lowest_dim, node.highest_dim + 1):
+        if branch.first[depth, dim] <= branch.last[depth, dim]:
+            _prune_children(worker, depth, dim, worker.thresholds.sse[dim] + slack)
+            is_open |= branch.first[depth, dim] <= branch.last[depth, dim]
+    return is_open
+
+
+@inlined
+def _inherit_x(worker: Worker, depth: int) -> None:
+    """Start from the x of the nearest ancestor that has one, in the columns that are still free."""
+    terms, node, work = worker.terms, worker.branch.nodes[depth], worker.scratch.floats
+    for t in range(0, worker.backward.vector.shape[1], PACKET):
+        store(work, _X, t, 0.0)
+        store(work, _V_LESS_AX, t, load(worker.backward.vector, node.step, t))
+    for i in range(node.n_free if node.relaxed_depth >= 0 else 0):
+        term = worker.branch.free[depth, i]
+        for j in range(terms.start[term], terms.start[term + 1]):
+            _move_x(worker, node.step, j, worker.relaxed.x[node.relaxed_depth, j])
+
+
+@inlined
+def _bequeath(worker: Worker, depth: int) -> None:
+    """Leave x to the node's descendants, with the costs by which they order their terms."""
+    work, diagonal, step = worker.scratch.floats, worker.backward.diagonal, worker.branch.nodes[depth].step
+    for t in range(0, diagonal.shape[1], PACKET):
+        coefficient = load(work, _V_LESS_AX, t)
+        store(worker.relaxed.x, depth, t, load(work, _X, t))
+        store(worker.relaxed.costs, depth, t, coefficient * coefficient / load(diagonal, step, t))
+
+
+@inlined
+def _move_x(worker: Worker, step: int, column: int, change: float) -> None:
+    backward, work = worker.backward, worker.scratch.floats
+    if change:
+        slot = find_row(backward, step, column)
+        own = work[_V_LESS_AX, column] - backward.diagonal[step, column] * change
+        for t in range(0, backward.rows.shape[1], PACKET):
+            store(work, _V_LESS_AX, t, load(work, _V_LESS_AX, t) - load(backward.rows, slot, t) * change)
+        work[_V_LESS_AX, column] = own  # only `diagonal` has the ridge that dropping aliased columns adds
+        work[_X, column] += change
 
 
 @inlined
@@ -75,7 +117,7 @@ def _set_contributions(worker: Worker, depth: int, penalty: float) -> float:
     """
     terms, free, node = worker.terms, worker.branch.free, worker.branch.nodes[depth]
     work, order = worker.scratch.floats, worker.scratch.ints
-    majorant, x_m_x = worker.scratch.majorants[node.majorant_depth], 0.0
+    majorant, x_m_x = worker.relaxed.majorants[node.relaxed_depth], 0.0
     for _ in range(_PASSES):
         for i in range(node.n_free):
             _improve_x(worker, majorant, node.step, free[depth, i], penalty)
@@ -116,13 +158,8 @@ def _improve_x(worker: Worker, majorant: Floats, step: int, term: int, penalty: 
     else:
         share = (np.sqrt(term_penalty) - np.sqrt(if_kept)) / (np.sqrt(if_dropped) - np.sqrt(if_kept))
     for j in range(terms.start[term], terms.start[term + 1]):
-        change = share * work[_TRIAL, j] - work[_X, j]
-        if majorant[j] and change:
-            slot, own = find_row(backward, step, j), work[_V_LESS_AX, j] - backward.diagonal[step, j] * change
-            for t in range(0, backward.rows.shape[1], PACKET):
-                store(work, _V_LESS_AX, t, load(work, _V_LESS_AX, t) - load(backward.rows, slot, t) * change)
-            work[_V_LESS_AX, j] = own  # only `diagonal` has the ridge that dropping aliased columns adds
-            work[_X, j] += change
+        if majorant[j]:
+            _move_x(worker, step, j, share * work[_TRIAL, j] - work[_X, j])
 
 
 @inlined
@@ -149,72 +186,36 @@ def _prune_children(worker: Worker, depth: int, dim: int, slack: float) -> None:
     branch.first[depth, dim], branch.last[depth, dim] = first, last
 
 
-@inlined
-def _set_majorant(worker: Worker, depth: int, penalty: float) -> None:
-    """Find a majorant of the form height * looseness * diag(A). It is zero for aliased columns, which cost nothing.
+@compiled
+def _renew_majorant(worker: Worker, depth: int, penalty: float) -> None:
+    """Give the node a majorant of its own. It is zero for aliased columns, which cost nothing.
 
     The bound loses little if C is loose for a term that is clearly worth keeping or dropping. That leaves
     room to make it tight for the terms that cost about their penalty.
     """
-    terms, backward, scratch, node = worker.terms, worker.backward, worker.scratch, worker.branch.nodes[depth]
-    work, matrix, columns, step, count = scratch.floats, scratch.matrix, scratch.ints, node.step, 0
+    terms, backward, node, work = (
+        worker.terms,
+        worker.backward,
+        worker.branch.nodes[depth],
+        worker.scratch.floats,
+    )
+    majorants, columns, step, count = worker.relaxed.majorants, worker.scratch.ints, node.step, 0
     for i in range(node.n_free):
         term, cost = worker.branch.free[depth, i], 1e-300
         for j in range(terms.start[term], terms.start[term + 1]):
             partial = work[_V_LESS_AX, j] + backward.diagonal[step, j] * work[_X, j]
             cost += partial * partial / backward.diagonal[step, j]
         ratio = cost / (penalty * max(terms.dim[term], 1))
-        looseness = min(np.sqrt(max(ratio, 1 / ratio)), _MOST_LOOSENESS)
+        looseness = min(max(ratio, 1 / ratio), _MOST_LOOSENESS)
         for j in range(terms.start[term], terms.start[term + 1]):
-            scratch.majorants[depth, j] = 0
+            # It is a share of C that matters, so each column is measured against its last C.
+            unit = max(
+                majorants[node.relaxed_depth, j] if node.relaxed_depth >= 0 else 0.0,
+                backward.diagonal[step, j],
+            )
+            majorants[depth, j] = 0
             if not worker.null.largest[worker.null.nullity[step], j]:
-                columns[count], work[_SCALE, count] = j, 1 / np.sqrt(backward.diagonal[step, j] * looseness)
+                columns[count], work[SCALE, count] = j, 1 / np.sqrt(unit * looseness)
                 count += 1
-    # The height must exceed the largest eigenvalue of A, so scaled. That is at most the trace, `count`.
-    for a in range(count):
-        slot = find_row(backward, step, columns[a])
-        store(matrix, a, (count - 1) // PACKET * PACKET, 0.0)
-        for b in range(count):
-            matrix[a, b] = backward.rows[slot, columns[b]] * work[_SCALE, a] * work[_SCALE, b]
-        matrix[a, a] = backward.diagonal[step, columns[a]] * work[_SCALE, a] ** 2
-    height = 1.04 * _largest_eigenvalue(matrix, count, work)
-    while height < count + 1 and not _exceeds_eigenvalues(height, matrix, count, scratch.cholesky):
-        height *= 1.08
-    for a in range(count):
-        scratch.majorants[depth, columns[a]] = height / work[_SCALE, a] ** 2 + ROUNDING_RIDGE
-
-
-@inlined
-def _largest_eigenvalue(matrix: Floats, count: int, work: Floats) -> float:
-    """An estimate by power iteration, shifted so as to converge sooner."""
-    length = 1.0
-    for a in range(count):
-        work[_TRIAL, a] = np.sin(a * a + 1.0)
-    for _ in range(12):
-        square = 1e-300
-        for a in range(count):
-            work[_PRODUCT, a] = dot(matrix, a, work, _TRIAL, 0, count) - 0.4 * work[_TRIAL, a]
-            square += work[_PRODUCT, a] * work[_PRODUCT, a]
-        length = np.sqrt(square)
-        for a in range(count):
-            work[_TRIAL, a] = work[_PRODUCT, a] / length
-    return max(length + 0.4, 1.0)
-
-
-@inlined
-def _exceeds_eigenvalues(height: float, matrix: Floats, count: int, cholesky: Floats) -> bool:
-    """Whether height I - matrix has a Cholesky factor."""
-    for a in range(count):
-        start, pivot = a // PACKET * PACKET, height * (1 - 1e-9) - matrix[a, a]
-        for t in range(start, count, PACKET):
-            store(cholesky, a, t, 0.0 - load(matrix, a, t))
-        for earlier in range(a):
-            entry = cholesky[earlier, a]
-            pivot -= entry * entry
-            for t in range(start, count, PACKET):
-                store(cholesky, a, t, load(cholesky, a, t) - load(cholesky, earlier, t) * entry)
-        if not pivot > 0:
-            return False
-        for t in range(start, count, PACKET):
-            store(cholesky, a, t, load(cholesky, a, t) * (1 / np.sqrt(pivot)))
-    return True
+    set_majorant(worker, depth, count)
+    node.relaxed_depth = depth

@@ -210,7 +210,7 @@ def _set_up_next_child(worker: Worker, depth: int) -> bool:
         child.n_fixed, child.n_free, child.step = fix_first(worker, depth, i), n_free, step
         child.fixed_dim = node.fixed_dim + branch.added_dim[depth, i]
         child.lowest_dim, child.highest_dim = lowest, highest
-        child.majorant_depth, child.majorant_terms = node.majorant_depth, node.majorant_terms
+        child.relaxed_depth = node.relaxed_depth
         if child.n_fixed + n_free >= terms.min_size:
             return True
     return False
@@ -240,7 +240,7 @@ def _read_task(worker: Worker, task: Tasks) -> None:
         else:
             node.step = _drop_term(worker, node.step, term)
     node.lowest_dim, node.highest_dim = node.fixed_dim, len(worker.thresholds.sse) - 1
-    node.majorant_depth = -1
+    node.relaxed_depth = -1
     for dim in range(node.lowest_dim, node.highest_dim + 1):
         branch.last[0, dim] = task[n_terms + dim] - 1
 

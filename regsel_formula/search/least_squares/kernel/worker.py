@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regsel_formula.jit.compiling import inlined
-from regsel_formula.jit.simd import PACKET, aligned
+from regsel_formula.jit.simd import PACKET, aligned, padded
 from regsel_formula.linalg.arrays import Bools, Floats, Ints
 from regsel_formula.models.least_squares.gram_schmidt import GramSchmidt, new_gram_schmidt
 from regsel_formula.search.least_squares.kernel.elimination import (
@@ -43,8 +43,7 @@ _NODE = np.dtype(
         ("highest_dim", np.intp),
         ("next_child", np.intp),  # children are visited downward, so that good models come early
         ("final_child", np.intp),
-        ("majorant_depth", np.intp),  # of the node whose majorant serves here, or -1
-        ("majorant_terms", np.intp),  # how many terms were free there
+        ("relaxed_depth", np.intp),  # of the nearest node, up from this one, with rows in `Relaxed`; or -1
     ]
 )
 _COUNTERS = np.dtype(
@@ -92,26 +91,41 @@ class FoundModels(NamedTuple):
     rank: Ints
 
 
+class Relaxed(NamedTuple):
+    """What the perspective bound found at a node, by depth and column. The node's descendants start from it.
+
+    Attributes:
+        majorants, x: As in `perspective.py`.
+        costs: Of dropping each column from the relaxed model, which has largely lost the weak ones.
+        vectors: By column alone, as `majorant.py` left them at whichever node came last.
+    """
+
+    majorants: Floats
+    x: Floats
+    costs: Floats
+    vectors: Floats
+
+
 class Scratch(NamedTuple):
-    """Room for the work on one node. Only `terms` and `majorants` carry anything from one stage to the next.
+    """Room for the work on one node. Only `terms` carries anything from one stage to the next.
 
     Attributes:
         terms: The free terms of the deepest node, unsorted.
-        majorants: By depth and column, those of the perspective bound.
         floats, ints: Rows as long as the terms or the columns. `float_bits` is floats[0], seen as integers.
         block: For one term's part of a matrix.
         matrix, cholesky: For a matrix of all the columns, and its factor.
+        vectors: A packet for each row of that matrix.
         status: For one task.
     """
 
     terms: Ints
-    majorants: Floats
     floats: Floats
     float_bits: NDArray[np.int64]
     ints: Ints
     block: Floats
     matrix: Floats
     cholesky: Floats
+    vectors: Floats
     status: Tasks
 
 
@@ -133,6 +147,7 @@ class Worker(NamedTuple):
     leverage: LeverageBound
     qr: GramSchmidt
     branch: Branch
+    relaxed: Relaxed
     scratch: Scratch
     found: FoundModels
     best_losses: Floats
@@ -165,15 +180,20 @@ def new_worker(
     floats = aligned(7, max(n_terms, len(terms.owner)) + PACKET)
     scratch = Scratch(
         terms=np.zeros(n_terms, np.intp),
-        majorants=aligned(depths, backward_width),
         floats=floats,
         float_bits=floats[0].view(np.int64),
         ints=np.zeros(floats.shape[1], np.intp),
         block=np.zeros((widest, widest + 1)),
         matrix=aligned(backward_width, backward_width),
         cholesky=aligned(backward_width, backward_width),
+        vectors=aligned(padded(backward_width), PACKET),
         status=np.zeros(n_terms, np.int8),
     )
+    majorants, x, costs = aligned(3, depths, backward_width)
+    relaxed = Relaxed(majorants, x, costs, aligned(backward_width, PACKET))
+    relaxed.vectors[:] = (
+        np.sin(np.arange(relaxed.vectors.size) ** 2).reshape(-1, PACKET) / 2
+    )  # any scattered start
     counters = np.zeros(1, _COUNTERS)
     counters["perspective_balance"] = np.inf
     return Worker(
@@ -186,6 +206,7 @@ def new_worker(
         new_leverage_bound(groups),
         new_gram_schmidt(terms.matrix, most_columns),
         branch,
+        relaxed,
         scratch,
         new_found_models(256 + 8 * n_dims * thresholds.by_rank, n_terms),
         np.full((len(thresholds.cutoff) if thresholds.by_rank else 1, top), np.inf),
