@@ -1,16 +1,19 @@
 """Clusters: sets of rows that need not be independent. Each is known by a hash of its label."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from regsel_formula.design.batch import Batch
-from regsel_formula.design.evaluate import factor_key
+from regsel_formula.design.evaluate import factor_key, factorized
 from regsel_formula.language.variables import Variable
 from regsel_formula.linalg.arrays import Ints
 from regsel_formula.linalg.sparse_rows import Matrix, stack_rows, sum_rows
+from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.tables.model import Labels, Level, once_per_levels
 
 Keys = NDArray[np.uint64]
@@ -24,6 +27,8 @@ def cluster_labels(cluster: Variable, batch: Batch, copies_apart: bool = False) 
     column = batch.columns.get(factor_key(cluster.column or "")) or batch.evaluator({}).value(
         replace(cluster, as_factor=False)
     )
+    if isinstance(column, np.ndarray) and len(column) >= THREADED_ROWS and np.isfinite(column).all():
+        column = factorized(column)  # in order, so that batches have the same keys
     # A number has one hash, whether it comes as a number or as a level.
     if isinstance(column, Labels):
         codes, keys = column.codes.astype(np.intp, copy=False), _hashed_levels(column.levels)
@@ -80,8 +85,8 @@ class ClusterSums:
 
     @property
     def total(self) -> tuple[Keys, Matrix]:
-        if len(self.parts) == 1:
-            return self.parts[0]
         keys, sums = zip(*self.parts, strict=True)
+        if all(np.array_equal(own, keys[0]) for own in keys[1:]):
+            return keys[0], reduce(add, sums)
         codes, distinct = pd.factorize(np.concatenate(keys))
         return ClusterSums.of(codes, distinct, stack_rows(sums)).parts[0]

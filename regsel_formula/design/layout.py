@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import accumulate, chain, combinations, pairwise, product
 from math import prod
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.transforms.contrasts import ContrastsState, TreatmentContrasts
 
+from regsel_formula.design.caching import cached
 from regsel_formula.design.splines import curved_columns
 from regsel_formula.language.terms import INTERCEPT, Powers, Term
 from regsel_formula.language.transforms import State
@@ -242,7 +243,9 @@ class Layout:
                 np.multiply(prod(parts[1:-1], start=parts[0]), parts[-1], out=out[:, columns.start])
 
 
-@lru_cache(maxsize=64)  # folds and groups often choose the same terms
+@cached(
+    64, lambda layout, terms: sum(map(len, layout.levels.values()))
+)  # folds and groups often choose the same terms
 def _subset(layout: Layout, terms: tuple[int, ...]) -> Layout:
     rows = layout.spec.structure
     kept = [*rows[: layout.intercept], *(rows[term + layout.intercept] for term in terms)]
@@ -290,7 +293,8 @@ def column_names(spec: ModelSpec, parts: Sequence[tuple[str, bool]], curves: Map
             contrasts, levels = coded[1]["contrasts"].contrasts, coded[1]["contrasts"].levels
             form = contrasts.get_factor_format(levels, reduced)
             before, after = form.format(name="{name}", field="\0").split("\0")
-            before, fields = before.format(name=name), contrasts.get_coding_column_names(levels, reduced)
+            before, is_plain = before.format(name=name), type(contrasts) is TreatmentContrasts
+            fields = levels[reduced:] if is_plain else contrasts.get_coding_column_names(levels, reduced)
             labels.append([f"{before}{field}{after}" for field in fields])
             if len(parts) == 1:
                 return labels[0]

@@ -24,6 +24,7 @@ from formulaic.utils.variables import Variable as FormulaicVariable
 from interface_meta import override
 
 from regsel_formula.design.batch import batches_of, locating
+from regsel_formula.design.caching import cached
 from regsel_formula.design.encoder import Encoder
 from regsel_formula.design.layout import Codings, Layout, column_names, curve_widths
 from regsel_formula.design.new_rows import checked_gaps, scan_inputs
@@ -32,6 +33,7 @@ from regsel_formula.language.limits import MOST_COLUMNS
 from regsel_formula.language.terms import Powers, Term, raised
 from regsel_formula.language.transforms import State
 from regsel_formula.language.variables import Variable
+from regsel_formula.linalg.memory import require_memory
 from regsel_formula.tables import open_table
 from regsel_formula.tables.model import Table
 
@@ -90,7 +92,8 @@ def build_layout(
     )
 
 
-@lru_cache(maxsize=32)  # folds, resamples and groups mostly have the same terms and levels
+# Folds, resamples and groups mostly have the same terms and levels.
+@cached(32, lambda key, levels: sum(len(own) for _, own in levels))
 def _cached_layout(key: _Terms, levels: tuple[tuple[str, tuple[str, ...]], ...]) -> Layout:
     return Layout(_with_levels(_coded_spec(key), dict(levels), dict(key.contrasts)))
 
@@ -179,7 +182,7 @@ def public_spec(encoder: Encoder) -> ModelSpec:
 def design_matrix(encoder: Encoder, table: Table, unseen: str = "error") -> pd.DataFrame:
     """The columns that the coefficients multiply. A row with a missing input or an unseen level is all NaN."""
     encoder = replace(encoder, working_centers=encoder.centers, offsets=())
-    layout, scan, parts = encoder.layout, scan_inputs(table, [encoder]), []
+    layout, scan, parts = encoder.layout, scan_inputs(table, [encoder]), list[pd.DataFrame]()
     with locating(scan):
         for batch in (
             encoder.new_batch(batch, unseen) for chunk in scan.chunks() for batch in batches_of(chunk)
@@ -188,6 +191,9 @@ def design_matrix(encoder: Encoder, table: Table, unseen: str = "error") -> pd.D
                 checked_gaps(encoder, batch, unseen),
                 encoder.values(batch.evaluator(encoder.state)),
             )
+            rows = len(batch) + sum(map(len, parts))
+            subject = f"A design matrix of {rows:,} rows and {len(layout.names):,} columns"
+            require_memory((rows + len(batch)) * layout.width, subject, "Ask for fewer rows at a time.")
             block = np.empty((len(batch), layout.width), order="F")
             layout.fill(block, values, encoder.centers, encoder.state)
             block[is_blank | layout.lacks_level(values)] = np.nan

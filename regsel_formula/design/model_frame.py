@@ -28,6 +28,7 @@ from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Labels, Scan
 
 T = TypeVar("T")
+_SAMPLED = 1024
 # Takes some of a batch's rows, or repeats them.
 Sampler = Callable[[Batch], Batch]
 # Which of a batch's rows are used (None for all), and what became of the others.
@@ -111,15 +112,19 @@ class ModelFrame:
 
 
 def _shared_factors(formula: ResolvedFormula, chunk: Chunk) -> dict[str, Labels]:
-    """Of a long table, the levels of the numbers that are factors or clusters: found once, and not in each batch."""
-    if len(chunk.index) < THREADED_ROWS:
-        return {}
+    """The levels of numbers that are factors or clusters, if they are many: found once, and not in each batch."""
     named = [*(v for v in formula.variables.values() if v.as_factor), *filter(None, [formula.cluster])]
-    columns = {v.column: chunk.columns[v.column][:] for v in named if v.column and v.column in chunk.columns}
-    numbers = {
-        c: own for c, own in columns.items() if isinstance(own, np.ndarray) and not np.isinf(own).any()
-    }
-    return {factor_key(column): factorized(own) for column, own in numbers.items()}
+    found: dict[str, Labels] = {}
+    for name in (
+        {v.column for v in named if v.column} & chunk.columns.keys()
+        if len(chunk.index) >= THREADED_ROWS
+        else ()
+    ):
+        some = chunk.columns[name][:: len(chunk.index) // _SAMPLED]
+        if isinstance(some, np.ndarray) and len(np.unique(some)) > _SAMPLED // 4:
+            numbers = np.asarray(chunk.columns[name][:])
+            found |= {} if np.isinf(numbers).any() else {factor_key(name): factorized(numbers)}
+    return found
 
 
 def _prepare(

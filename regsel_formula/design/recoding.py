@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
-from functools import lru_cache
 from itertools import combinations, product
 from math import comb, prod
 from typing import Any
 
 import numpy as np
 
+from regsel_formula.design.caching import cached
 from regsel_formula.design.layout import Cell, Layout, Product, column_names
 from regsel_formula.language.terms import Powers, raised
 from regsel_formula.linalg.arrays import Floats
@@ -32,7 +32,7 @@ def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floa
     return moved
 
 
-@lru_cache(maxsize=16)  # every fold and group moves the same variables
+@cached(16, lambda layout, names: layout.width)  # every fold and group moves the same variables
 def _expansion(layout: Layout, names: frozenset[str]) -> list[tuple[int, int, float, Powers]]:
     """Shifting these variables adds to a column another one, times a weight and some powers of the shifts."""
     span, steps = _Span(layout), []

@@ -32,6 +32,8 @@ At = Mapping[str, Any] | Sequence[Any] | None
 
 WEIGHTS = ("proportional", "equal")
 PAIRS = ("reference", "all")
+# A sum names no more of one factor's coefficients than this.
+_MOST_SPELLED = 200
 _OWN_LABELS = ("estimate", "se", "p_value", "p_adjusted", "lower", "upper", "combination", "versus")
 
 
@@ -213,11 +215,21 @@ class MarginalEffects(ReferenceGrid):
         else:
             full = change(rows).copy()
         full[np.abs(full) <= 1e-12 * np.abs(full_part(rows))] = 0
+        names = np.array(layout.names, object)
+        if not isinstance(rows, SparseRows) and (large := encoder.apart):
+            dummies = large.columns.dummies
+            is_long = np.count_nonzero(full[:, dummies], axis=1) > _MOST_SPELLED
+            full[np.ix_(is_long, dummies)] = 0
+        else:
+            is_long = np.zeros(len(full), bool)
+        rest = f" + the levels of {encoder.apart.name}, each times its share" if encoder.apart else ""
         found = rows.with_full(full).entries() if isinstance(rows, SparseRows) else csr_array(full)
-        found, names = found[:, layout.first : -1], np.array(layout.names, object)
+        found = found[:, layout.first : -1]
         return [
-            as_sum(np.append(found.data[a:b], offset), [*names[found.indices[a:b]], "offset"])
-            for (a, b), offset in zip(pairwise(found.indptr), full[:, -1], strict=True)
+            as_sum(np.append(found.data[a:b], offset), [*names[found.indices[a:b]], "offset"]) + rest * is_cut
+            for (a, b), offset, is_cut in zip(
+                pairwise(found.indptr), full[:, -1], is_long.tolist(), strict=True
+            )
         ]
 
     def _shown(self, column: str, value: Any) -> Level:

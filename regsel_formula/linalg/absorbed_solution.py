@@ -144,7 +144,11 @@ class AbsorbedSolution:
         places, values = np.full(len(self.kept), -1), np.zeros(len(self.kept))
         places[self._own], values[self._own] = np.arange(len(self._own)), 1 / self._upper[0]
         sparse = one_in_each_row(places, values, self.rank)
-        others, lower, full = self.columns.others, self.lower, np.zeros((len(self.kept), self.lower.rank))
+        others, lower, full = (
+            self.columns.others,
+            self.lower,
+            np.zeros((len(self.kept), self.lower.rank), order="F"),
+        )
         full[others] = lower.inverse[: len(others)]
         if full.size and len(self._own):
             # By substitution: to multiply by W's inverse would square the loss from columns far from zero.

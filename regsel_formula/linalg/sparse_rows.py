@@ -43,8 +43,8 @@ class SparseRows:
     def __matmul__(self, other: "Matrix") -> "Matrix":
         own = self.sparse
         if not isinstance(other, SparseRows):
-            product: Floats = self.full @ other[self.places]
-            product += sparse_product(own, other)
+            product: Floats = (other[self.places].T @ self.full.T).T  # in Fortran order
+            _add_product(product, own, other)
             return product
         if has_one_in_each_row(own) and has_one_in_each_row(theirs := other.sparse):
             sparse = one_in_each_row(
@@ -60,6 +60,9 @@ class SparseRows:
         product: Floats = other @ self.sparse
         product[..., self.places] = other @ self.full
         return product
+
+    def __add__(self, other: "SparseRows") -> "SparseRows":
+        return SparseRows(self.sparse + other.sparse, self.full + other.full, self.places)
 
     def __sub__(self, other: "SparseRows") -> "SparseRows":
         return SparseRows(self.sparse - other.sparse, self.full - other.full, self.places)
@@ -110,12 +113,15 @@ def has_one_in_each_row(sparse: csr_array) -> bool:
     return len(sparse.data) == sparse.shape[0] and bool((sparse.indptr[1:] > sparse.indptr[:-1]).all())
 
 
-def sparse_product(sparse: csr_array, other: Floats) -> Floats:
-    if not has_one_in_each_row(sparse):
-        return np.asarray(sparse @ other)
-    picked = other.take(sparse.indices, axis=0)
-    np.multiply(picked.T, sparse.data, out=picked.T)
-    return picked
+def _add_product(total: Floats, sparse: csr_array, other: Floats) -> None:
+    if not has_one_in_each_row(sparse) or len(total) < len(other):
+        total += sparse @ other
+        return
+    factors = sparse.data[scaled := np.flatnonzero(sparse.data != 1)]
+    for out, column in zip(np.atleast_2d(total.T), np.atleast_2d(other.T), strict=True):
+        picked = column.take(sparse.indices)
+        picked[scaled] *= factors
+        out += picked
 
 
 def with_entries(sparse: csr_array, values: Floats) -> csr_array:

@@ -95,6 +95,8 @@ def from_dict(document: Any, name: str) -> Outcome:
 
 def strict(value: Any) -> Any:
     """As strict JSON has it: NaN is null, and infinity the text "Infinity"."""
+    if type(value) in (str, int) or (type(value) is float and math.isfinite(value)):
+        return value
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isfinite(value).all():
         return value.tolist()
     if isinstance(value, (np.ndarray, np.generic)):
@@ -145,10 +147,11 @@ def _analysis_to_dict(analysis: Analysis) -> dict[str, Any]:
     return {
         "formula": analysis.formula,
         "terms": analysis.terms,
-        "coef": dict(zip(names, estimate.coef, strict=True)),
+        "coef": dict(zip(names, estimate.coef.tolist(), strict=True)),
         "criteria": dict(analysis.criteria),
         "coef_table": {
-            column: dict(zip(names, values, strict=True)) for column, values in estimate.coef_table.items()
+            column: dict(zip(names, values.tolist(), strict=True))
+            for column, values in estimate.coef_table.items()
         },
         "raw_coef": estimate.raw_coef,
         "centers": dict(estimate.encoder.centers),

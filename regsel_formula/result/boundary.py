@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
+from regsel_formula.design.caching import cached
 from regsel_formula.directives.analysis import Columns
 from regsel_formula.errors import RegselError, RegselWarning, suggest
 from regsel_formula.linalg.threads import threads_for
@@ -63,7 +64,7 @@ def labels(names: Iterable[str]) -> pd.Index:
     return _index(tuple(names)).view()
 
 
-@lru_cache(maxsize=64)  # for a small table, building the labels is most of the cost
+@cached(64, len)  # for a small table, building the labels is most of the cost
 def _index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 

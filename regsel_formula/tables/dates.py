@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regsel_formula.tables.model import Dates, Labels
+from regsel_formula.tables.model import Dates, Labels, once_per_levels
 
 DayOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -50,7 +50,8 @@ def could_be_dates(texts: Iterable[Any]) -> bool:
     return any(isinstance(text, str) and re.match(_STAMP, text) for text in texts)
 
 
-def are_date_levels(levels: Iterable[Any]) -> bool:
+@once_per_levels
+def are_date_levels(levels: Sequence[Any]) -> bool:
     """Whether a model's levels are dates, spelled as `Dates.labels` spells them and not as some file did."""
     dates = [level for level in levels if isinstance(level, str) and DATE.fullmatch(level)]
     return bool(dates) and all(map(_LEVEL.fullmatch, dates))

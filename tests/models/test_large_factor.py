@@ -250,6 +250,9 @@ def test_a_streamed_file_and_its_saved_model_serve_many_levels(wide, tmp_path, m
     pd.testing.assert_frame_equal(loaded.coef_table, expected.coef_table, rtol=1e-6)
     assert (tmp_path / "model.json").stat().st_size < 700 * 25_000
     means = loaded.means("g")["estimate"]
+    assert (
+        loaded.means("x", at=[1])["combination"][0] == "Intercept + x + the levels of g, each times its share"
+    )
     by_level = wide.groupby("g")[["y", "x"]].mean()
     np.testing.assert_allclose(means, by_level.y + loaded.coef["x"] * (wide.x.mean() - by_level.x))
 
@@ -277,6 +280,7 @@ def test_a_table_of_levels_by_levels_is_refused_if_it_cannot_fit(wide, monkeypat
 
     for ask in (
         lambda: result.vcov,
+        lambda: result.design_matrix(wide),
         lambda: result.influence(dfbetas=True),
         lambda: result.test("g, x == 1"),
     ):
