@@ -36,6 +36,8 @@ from regsel_formula.tables.model import Labels, Level, level_text
 
 FEWER_COLUMNS = "Group the rare levels of the largest factors, or use fewer terms."
 MATRICES = 8
+# Of a large factor's levels by the other columns: 20 were measured, with clusters.
+_ABSORBED_MATRICES = 24
 _IDENTIFIER = re.compile(r"(?i:(?:^|[_. ])id|^row[_.]?names)$|[a-z](?:ID|Id)$")
 
 
@@ -163,7 +165,8 @@ def check_memory(design: Design, matrices: int | None = None) -> None:
     large = design.encoder.apart
     is_absorbed = large and matrices is None
     height = large.rest.layout.width if large and is_absorbed else min(layout.width, n)
-    if (cells := (matrices or MATRICES) * layout.width * height) < 2**20:
+    matrices = matrices or (_ABSORBED_MATRICES if is_absorbed else MATRICES)
+    if (cells := matrices * layout.width * height) < 2**20:
         return
     count, term = max(zip(map(len, layout.term_columns), range(len(layout.terms)), strict=True))
     columns = f"These terms make {layout.width:,} columns, {count:,} of them for {layout.terms[term].name}."

@@ -27,6 +27,7 @@ from regsel_formula.linalg.sparse_rows import SparseRows
 
 # Saved files have absorbed solutions from this many dummies up, so it must not rise.
 _MANY_LEVELS = 32
+_BLOCK_CELLS = 2**22
 
 
 class Observations(NamedTuple):
@@ -242,7 +243,9 @@ class LargeFactor:
 
     def blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, Floats, Ints]]:
         """Those of the other terms, with each row's level. They are long, as each costs a pass over the levels."""
-        for rows, block in self.rest.blocks(values, last, 8 * self.columns.n_levels):
+        count = self.columns.n_levels
+        least = min(8 * count, max(count, _BLOCK_CELLS // len(self.columns.others)))
+        for rows, block in self.rest.blocks(values, last, least):
             yield rows, block, values[self.name][rows]
 
     def sparse_blocks(self, values: Mapping[str, Any], last: Floats) -> Iterator[tuple[slice, SparseRows]]:

@@ -58,7 +58,7 @@ class Covariance:
             found = np.einsum("ij,ij->i", coordinates @ self.sandwich, coordinates)
         if self.robust == CLUSTERED:
             found[found < self.least_variance * row_squares(coordinates)] = np.nan
-        return found
+        return np.maximum(found, 0)  # which only rounding takes below that
 
     @property
     def least_variance(self) -> float:

@@ -194,6 +194,15 @@ def test_a_saved_model_keeps_its_numbers(tmp_path, right_side, robust):
     assert_alike(without_rows(loaded, data), without_rows(result, data), rtol=1e-12)
 
 
+def test_a_level_whose_rows_agree_has_robust_limits_of_no_width():
+    data = panel()
+    data["y"] = data.d.where(data.g > "g000030", 1)
+
+    limits = rs.fit("y ~ g | robust(HC1)", data).predict(data[:31], interval="confidence")
+
+    np.testing.assert_allclose(limits, 1, atol=1e-6)
+
+
 def test_values_far_from_zero_keep_their_digits():
     data = panel().round(3)
     near, far = (rs.fit("y ~ x*u + g", own) for own in (data, data.assign(x=data.x + 1e8, y=data.y + 1e8)))
