@@ -9,6 +9,7 @@ from regsel_formula.design.summaries import FactorSummary, NumericSummary
 from regsel_formula.directives.analysis import ResultTable
 from regsel_formula.errors import listed
 from regsel_formula.models.estimate import Estimate
+from regsel_formula.tables.model import level_text
 
 
 def boxcox_tables(design: Design) -> Iterator[ResultTable]:
@@ -39,9 +40,10 @@ def design_notes(design: Design) -> Iterator[str]:
         yield f"Dates count in days since 1970-01-01: {listed(dates)}."
     merged = []
     for name in (name for name in encoder.variables if merging_key(name) in state):
-        summary, kept = design.schema.arguments[merging_key(name)], state[merging_key(name)]["kept"]
-        assert isinstance(summary, FactorSummary)
-        merged.append(f"{name} ({len(summary.counts) - len(kept):,} of {len(summary.counts):,})")
+        # A refit has the training rows' state, and its own rows may lack some of those levels, or the column.
+        if isinstance(summary := design.schema.arguments.get(merging_key(name)), FactorSummary):
+            rare = set(summary.texts) - set(map(level_text, state[merging_key(name)]["kept"]))
+            merged.append(f"{name} ({len(rare):,} of {len(summary.counts):,})")
     if merged:
         yield f'Rare levels are merged into "other", which also takes unseen ones: {listed(merged)}.'
 

@@ -52,10 +52,14 @@ def lacking_levels(trained: Estimate, held_out: Fit) -> list[tuple[str, str]]:
 
 def comparable_table(trained: Estimate, held_out: Fit) -> tuple[dict[str, Floats], Bools]:
     """The held-out rows' table of the trained coefficients, and which of those they can estimate."""
-    if lacking_levels(trained, held_out):  # each needs its place, or the others would change their meaning
+    # Each level and column needs its place, or the others would change their meaning. Without an intercept, a
+    # shrunken model has columns that its terms' own formula lacks.
+    if lacking_levels(trained, held_out) or not set(trained.layout.names) <= set(
+        held_out.estimate.layout.names
+    ):
         design, own = held_out.fitter.design, held_out.fitter.design.encoder.layout.levels
         levels = {v: tuple(dict.fromkeys([*trained.layout.levels[v], *own[v]])) for v in own}
-        fitter = held_out.fitter.on(design.recoded(trained.layout.terms, levels))
+        fitter = held_out.fitter.on(design.recoded(trained.layout.terms, levels, trained.layout.codings))
         held_out = fitter.fit(fitter.all_terms)
     estimate, first = held_out.estimate, trained.reported
     second, place = estimate.reported, estimate.layout.spec.column_indices

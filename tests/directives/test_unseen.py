@@ -109,3 +109,27 @@ def test_new_data_gets_one_answer_from_a_live_and_a_loaded_model(rows):
 
     assert live.n == 30 and np.isfinite(live.mspr_full)
     assert loaded.summary() == live.summary() and loaded.refit.summary() == live.refit.summary()
+
+
+def rare_levels():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=64), "g": [*"abcd" * 15, *"eeff"]})
+    return data.assign(y=3 * data.x + rng.normal(size=64))
+
+
+def test_new_rows_need_not_have_a_merged_factor_that_the_search_dropped():
+    data = rare_levels()
+    result = rs.fit("y ~ x + g | levels(min=5) | select(BIC)", data)
+
+    validation = result.validate(data[["x", "y"]])
+
+    assert result.terms == ["x"]
+    assert validation.mspr == pytest.approx(np.polyfit(data.x, data.y, 1, full=True)[1][0] / 64)
+
+
+def test_a_refit_counts_the_rare_levels_among_its_own_rows():
+    data = rare_levels()
+
+    refit = rs.fit("y ~ x + g | levels(min=5)", data).validate(data[data.g.isin([*"abe"])]).refit
+
+    assert "g (1 of 3)" in refit.summary()

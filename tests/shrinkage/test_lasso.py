@@ -1,6 +1,7 @@
 """The lasso, against its own optimality conditions, scikit-learn and a slow cross-validation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -269,3 +270,19 @@ def test_the_responses_unit_changes_nothing_else(family, directive, unit):
 def test_the_inverse_link_needs_something_to_start_from():
     with pytest.raises(rs.ModelError, match="Add an intercept"):
         rs.fit("y ~ 0 + g + x1 | family(gamma, link=inverse) | lasso(0.01)", rows(0, family="gamma"))
+
+
+@pytest.mark.parametrize("how", ["lasso(0.01)", "average()"])
+def test_two_factors_without_an_intercept_are_refitted_to_held_out_rows(how):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90), "g": [*"abc"] * 30, "h": [*"pq"] * 45})
+    data["y"] = data["x"] + 3 * (data["g"] == "b") + 3 * (data["h"] == "q") + rng.normal(size=90)
+    peer = smf.ols("y ~ 0 + x + g + h", data).fit()
+
+    validation = rs.fit(f"y ~ 0 + x + g + h | {how}", data).validate(data)
+    split = rs.fit(f"y ~ 0 + x + g + h | {how} | validate(holdout=x > 0)", data).tables["refit"]
+
+    assert validation.refit.coef.to_dict() == pytest.approx(peer.params.to_dict())
+    held_out = smf.ols("y ~ 0 + x + g + h", data, subset=data["x"] > 0).fit().params["x"]
+    # Each factor has all its dummies, so only the slope can be told apart.
+    assert split.held_out.tolist() == pytest.approx([held_out, *[np.nan] * 5], nan_ok=True)
