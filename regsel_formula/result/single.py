@@ -104,6 +104,17 @@ class Result(WithCoefficients, WithMargins):
         return all(table.facts["proven"] for table in exact) if exact else None
 
     @property
+    def gap(self) -> float | None:
+        """By how much, at most, the optimum beats the best model that the last exact `select` found.
+
+        It is in the criterion's units: 0 for a proven search, and None if there was none.
+        """
+        found = [table.facts for table in self._outcome.tables_of("subsets")]
+        exact = [facts for facts in found if facts["method"] not in ("lasso", "average")]
+        # Format version 1 has no gap.
+        return float(exact[-1].get("gap", 0 if exact[-1]["proven"] else "nan")) if exact else None
+
+    @property
     def tests(self) -> pd.DataFrame:
         """The tests that `test`, `order` and `lack_of_fit` made."""
         return self._stacked("tests", ["hypothesis", *test_columns(self._outcome.estimate.family)])

@@ -19,6 +19,7 @@ SEARCHES = {
     "best subset by AIC": f"{TEN} | select(AIC)",
     "stepwise by F": f"{TEN} | select(F, method=stepwise)",
     "stepwise by AIC": f"{TEN} | select(AIC, method=stepwise)",
+    "swaps by AIC": f"{TEN} | select(AIC, method=swap)",
     "backward by Cp, 20 rows": f"{TEN} | select(Cp, method=backward)",
     "order": "y ~ poly(x0, 4) + poly(x1, 4) | order()",
     "factors": "y ~ x0 + x1 + x2 + g + h | select(AIC)",

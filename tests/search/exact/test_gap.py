@@ -60,10 +60,6 @@ def test_no_model_is_better_than_the_bound_of_a_search_that_was_stopped(monkeypa
     assert n_missed >= 10 and n_narrowed >= n_stopped / 4
 
 
-def gap_of(result):
-    return result._outcome.tables_of("subsets")[-1].facts["gap"]
-
-
 def test_no_generalized_model_is_better_than_the_bound_of_a_search_that_was_stopped(monkeypatch, ticking):
     monkeypatch.setattr(deadline, "_LEAST_OVERTIME", 12)
     monkeypatch.setattr(dual_tree, "_NODE_CELLS", 0)
@@ -79,9 +75,9 @@ def test_no_generalized_model_is_better_than_the_bound_of_a_search_that_was_stop
             min(case.criterion(name, model)[0] for model in case.models()),
             result.subsets[name][0],
         )
-        assert found - gap_of(result) <= optimum + 2e-5, seed
+        assert found - result.gap <= optimum + 2e-5, seed
         n_missed += found > optimum + 1e-3
-        n_narrowed += 0 < gap_of(result) < 2 * (found - optimum) + 1
+        n_narrowed += 0 < result.gap < 2 * (found - optimum) + 1
 
     assert n_missed >= 5 and n_narrowed >= 3
 
@@ -125,9 +121,9 @@ def test_ctrl_c_keeps_the_best_model_so_far_and_leaves_out_what_would_repeat_the
     assert "anova" in result.tables and result.stability is None
     said = " ".join(str(each.message) for each in caught)
     assert "stopped by Ctrl-C" in said and "stability(5) has no table" in said
-    assert f"at most {gap_of(result):.4g} better" in " ".join(str(result).split())
+    assert f"at most {result.gap:.4g} better" in " ".join(str(result).split())
     result.save(tmp_path / "model.json")
-    assert 0 < gap_of(rs.load(tmp_path / "model.json")) == gap_of(result) < np.inf
+    assert 0 < rs.load(tmp_path / "model.json").gap == result.gap < np.inf
 
 
 def test_the_command_prints_the_best_model_after_ctrl_c(ctrl_c, tmp_path):
@@ -159,3 +155,26 @@ def test_ctrl_c_stops_a_loop_of_searches(monkeypatch, ctrl_c, repeat):
 
     with pytest.raises(KeyboardInterrupt):
         rs.fit(f"y ~ x0 + x1 + x2 | select(AIC) | {repeat}", TOO_HARD.assign(g=np.arange(200) % 2))
+
+
+def test_the_gap_is_zero_after_a_proof_and_none_without_an_exact_search():
+    searches = "select(BIC)", "select(BIC, method=swap)", "average()"
+
+    assert [rs.fit(f"y ~ . | {search}", table(50, 6)).gap for search in searches] == [0, None, None]
+
+
+@pytest.mark.parametrize(("criterion", "side"), [("BIC", "below"), ("adjR2", "above")])
+def test_the_warning_names_a_value_that_the_optimum_does_not_pass(monkeypatch, criterion, side):
+    data = table(100, 30, shared=1)
+    optimum = rs.fit(f"y ~ . | select({criterion})", data).criteria[criterion]
+    monkeypatch.setattr(exact, "_is_easy", lambda *_: False)
+    monkeypatch.setattr(branching, "_SOLO_EFFORT", 0)
+    monkeypatch.setattr(deadline, "_LEAST_OVERTIME", 0)
+    monkeypatch.setattr(deadline, "_OVERTIME_SHARE", 0)
+
+    with pytest.warns(rs.RegselWarning, match=f"no model has {criterion} {side}") as caught:
+        result = rs.fit(f"y ~ . | select({criterion}, time_limit=1e-9)", data)
+
+    bound, sign = float(str(caught[0].message).split(side)[1].split()[0][:-1]), 1 if side == "above" else -1
+    assert bound == pytest.approx(result.criteria[criterion] + sign * result.gap, rel=1e-5)
+    assert sign * bound > sign * optimum
