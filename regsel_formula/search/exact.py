@@ -9,10 +9,11 @@ import numpy as np
 from regsel_formula import jit
 from regsel_formula.errors import ModelError
 from regsel_formula.models.glm.scorer import GlmScorer
+from regsel_formula.models.least_squares.absorbed_scorer import AbsorbedScorer
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.least_squares.scorer import LeastSquaresScorer
 from regsel_formula.models.scorer import Subsets
-from regsel_formula.search import branch_and_bound, dual_tree
+from regsel_formula.search import branch_and_bound, dual_tree, halves
 from regsel_formula.search.budget import Budget, OverBudget
 from regsel_formula.search.counting import count_models
 from regsel_formula.search.deadline import Deadline
@@ -90,12 +91,14 @@ def near_best(problem: Problem, distance: float, most: int, time_limit: float) -
 
 
 def _fill(shortlist: Shortlist, deadline: Deadline) -> bool:
-    """Any scorer can be searched, but these two allow much faster ways."""
+    """Any scorer can be searched, but these allow much faster ways."""
     scorer = shortlist.problem.scorer
     if isinstance(scorer, LeastSquaresScorer):
         return _search_quadratic(shortlist, scorer.candidates, deadline)
     if isinstance(scorer, GlmScorer):
         return dual_tree.search(shortlist, scorer, deadline)
+    if isinstance(scorer, AbsorbedScorer) and halves.can_halve(shortlist, scorer):
+        return halves.search(shortlist, scorer, lambda half: _fill(half, deadline))
     return branch_and_bound.search(shortlist, deadline)
 
 

@@ -12,6 +12,7 @@ import regsel_formula as rs
 from regsel_formula.design import encoder
 from regsel_formula.linalg.absorbed_solution import AbsorbedSolution
 from regsel_formula.models.least_squares import fitter
+from regsel_formula.search import exact
 from regsel_formula.tables import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
@@ -156,6 +157,9 @@ def test_directives_give_what_its_dummies_would(monkeypatch, formula):
     [
         "select(AIC)",
         "select(BIC, top=5)",
+        "select(EBICc, method=subsets, top=2)",
+        "select(SSE, size=3, top=20)",
+        "select(AICc, max_size=1, top=3)",
         "select(Cp, method=all, hierarchy=none)",
         "select(adjR2, method=subsets, keep=g)",
         "select(AICc, method=stepwise)",
@@ -234,6 +238,21 @@ def test_memory_is_linear_in_the_levels(wide, robust):
     within = (columns - columns.groupby(wide.g).transform("mean")).to_numpy()
     expected = np.linalg.lstsq(within[:, 1:-1], within[:, 0], rcond=None)[0]
     np.testing.assert_allclose(result.coef[["x", "u", "x:u"]], expected[:3], rtol=1e-8)
+
+
+@pytest.mark.parametrize("criterion", ["AIC", "BIC", "Cp", "adjR2", "AICc, keep=g"])
+def test_branch_and_bound_beside_the_factor_finds_the_best_of_all(monkeypatch, criterion):
+    monkeypatch.setattr(fitter, "_TOO_MANY_TO_SEARCH", 0)
+    monkeypatch.setattr(exact, "_SMALL", 0)
+    data, rng = panel(), np.random.default_rng(1)
+    noise = pd.DataFrame(rng.normal(size=(len(data), 9)) + data[["o"]].to_numpy()).add_prefix("v")
+    data = pd.concat([data[["x", "g", "z"]], noise], axis=1).assign(y=data.y + noise @ rng.normal(0, 0.15, 9))
+
+    best, every = (rs.fit(f"y ~ . | select({criterion}, {how})", data) for how in ("top=4", "method=all"))
+
+    assert best.proven
+    # Beside g, z adds nothing, and only the list of all the models has such a term.
+    assert list(best.subsets.terms) == [own for own in every.subsets.terms if not {"g", "z"} <= set(own)][:4]
 
 
 def test_a_search_chooses_among_many_levels(wide):

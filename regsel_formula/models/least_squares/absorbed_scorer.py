@@ -44,7 +44,7 @@ class AbsorbedScorer(Scorer):
         large = encoder.large_factor
         assert large
         self.context, self.test_by_fit, self._write_out = context, test_by_fit, write_out
-        self._term, layout = large.term, large.rest.layout
+        self.term, layout = large.term, large.rest.layout
         self.widths = [len(columns) for columns in encoder.layout.term_columns]
         columns = (*layout.term_columns[: large.term], np.arange(0), *layout.term_columns[large.term :])
         parts = by_fold(encoder, frame, folds) if folds else []
@@ -75,15 +75,27 @@ class AbsorbedScorer(Scorer):
     def written_out(self) -> Scorer:
         return self._write_out()
 
+    def among_others(self, has_it: bool) -> tuple[LeastSquaresScorer, int]:
+        """The scorer of the other terms, in the models that have the factor or lack it; and the rank that it omits."""
+        whole = (self._with if has_it else self._without).candidates
+        columns = whole.term_columns[: self.term] + whole.term_columns[self.term + 1 :]
+        scorer = LeastSquaresScorer(replace(whole, term_columns=columns), self.context)
+        ends = scorer.fit(np.repeat([[False], [True]], len(columns), axis=1))
+        (null, full), rank = ends.deviance.tolist(), int(ends.rank[1])
+        scorer.context = replace(
+            self.context, intercept=whole.intercept, null_deviance=null, full_deviance=full, full_rank=rank
+        )
+        return scorer, self._levels_rank * has_it
+
     def _parts(self, members: Bools) -> Iterator[tuple[LeastSquaresScorer, Bools]]:
         """Each scorer with its models, if it has any."""
-        has_it = members[:, self._term]
+        has_it = members[:, self.term]
         return (
             (scorer, rows) for scorer, rows in [(self._without, ~has_it), (self._with, has_it)] if rows.any()
         )
 
     def fit(self, members: Bools) -> Subsets:
-        sse, rank = np.empty(len(members)), members[:, self._term] * np.intp(self._levels_rank)
+        sse, rank = np.empty(len(members)), members[:, self.term] * np.intp(self._levels_rank)
         for scorer, rows in self._parts(members):
             found = scorer.fit(members[rows])
             sse[rows], rank[rows] = found.deviance, rank[rows] + found.rank
@@ -91,7 +103,7 @@ class AbsorbedScorer(Scorer):
 
     def errors_and_lacks(self, subsets: Subsets, error_kind: ErrorKind) -> Floats:
         """(2, models): as `Neighborhood.prediction_errors`."""
-        found, has_it = np.empty((2, len(subsets))), subsets.members[:, self._term]
+        found, has_it = np.empty((2, len(subsets))), subsets.members[:, self.term]
         subsets = replace(subsets, rank=subsets.rank - has_it * self._levels_rank)
         for scorer, rows in self._parts(subsets.members):
             found[:, rows] = scorer.errors_and_lacks(subsets[rows], error_kind)
