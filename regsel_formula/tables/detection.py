@@ -96,6 +96,8 @@ class ReadPlan:
         request, has_text = self.request, bool(counts.labelled or counts.numeric or counts.other)
         if self.notation is None and bool(counts.typed) + bool(counts.dated) + has_text > 1:
             raise _types_disagree(name, "dates" if counts.dated else "numbers")
+        if self.notation is None and len(counts.kinds) > 1:
+            raise _types_disagree(name, "booleans" if bool in counts.kinds else "numbers")
         is_trend = name in request.trends and counts.other and counts.mostly(DATE)
         if (
             counts.other
@@ -196,6 +198,8 @@ class ReadPlan:
         for name, column in chunk.columns.items():
             if isinstance(column, Text):
                 column = self._converted(name, column)
+            if self.orders.get(name) and isinstance(column, np.ndarray) and np.isnan(column).all():
+                column = as_labels(column)  # a part that has only gaps must not cost the others their order
             if name in self.orders and isinstance(column, Labels):
                 order = self.orders[name]
                 column = replace(relabelled(column, column.levels, order), declared=bool(order))

@@ -28,6 +28,7 @@ class CellCounts:
         dated, labelled: How many came as dates, and as categories or booleans.
         numeric, other: How many came as text that is a number, and that is not.
         numerals, words: The distinct spellings of each, or the first thousands of them.
+        kinds: Of bool, float and str, each that all of some chunk's levels are.
         orders: The orders of levels that chunks declared.
         first: The position and the text of the first "word", of the first spreadsheet "error", and of the
             first "NA".
@@ -41,6 +42,7 @@ class CellCounts:
     other: int = 0
     numerals: frozenset[str] = frozenset()
     words: frozenset[str] = frozenset()
+    kinds: frozenset[type] = frozenset()
     orders: frozenset[tuple[Level, ...]] = frozenset()
     first: Mapping[str, tuple[int, str]] = field(default_factory=dict)
     dates: DateReadings = field(default_factory=DateReadings)
@@ -56,9 +58,8 @@ class CellCounts:
             count = int(np.count_nonzero(column.codes >= 0))
             if not column.declared and any(type(x) is int and abs(x) >= EXACT_LIMIT for x in column.levels):
                 return cls(typed=count)
-            return cls(
-                labelled=count, words=_some(x for x in column.levels if isinstance(x, str)), orders=orders
-            )
+            words = _some(x for x in column.levels if isinstance(x, str))
+            return cls(labelled=count, words=words, kinds=_kind(column), orders=orders)
         first: dict[str, tuple[int, str]] = {}
         if notation:
             first |= _first("NA", column, [text == "NA" for text in column.levels])
@@ -77,6 +78,7 @@ class CellCounts:
             other=other,
             numerals=_some(compress(texts, map(not_, is_word))),
             words=_some(compress(texts, is_word)),
+            kinds=_kind(column),
             orders=orders,
             first=first,
             dates=DateReadings.of(column) if as_dates else DateReadings(),
@@ -96,6 +98,7 @@ class CellCounts:
             self.other + later.other,
             union(self.numerals, later.numerals),
             union(self.words, later.words),
+            self.kinds | later.kinds,
             self.orders | later.orders,
             {**{kind: (rows + row, text) for kind, (row, text) in later.first.items()}, **self.first},
             self.dates.merge(later.dates, rows),
@@ -106,6 +109,12 @@ class CellCounts:
         return 2 * sum(any(pattern.fullmatch(word) for pattern in patterns) for word in self.words) > len(
             self.words
         )
+
+
+def _kind(column: Labels) -> frozenset[type]:
+    """The one type of its levels, if it has one, and any rows that are not gaps."""
+    kinds = frozenset(float if kind is int else kind for kind in set(map(type, column.levels)))
+    return kinds if len(kinds) == 1 and (column.codes >= 0).any() else frozenset()
 
 
 def _first(kind: str, column: Labels, chosen: list[bool]) -> dict[str, tuple[int, str]]:

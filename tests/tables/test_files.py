@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from tables.reading import contents, read, scan
 
+import regsel_formula as rs
 from regsel_formula.errors import DataError, RegselWarning
 from regsel_formula.tables import open_table
 
@@ -129,6 +130,18 @@ def test_files_with_some_of_the_levels_take_the_order_of_the_fullest(tmp_path, s
         scan(tmp_path / "*.parquet", compared="g")
 
 
+@pytest.mark.parametrize("gap", [None, float("nan")])
+def test_a_file_that_has_only_gaps_leaves_the_order_of_levels_alone(tmp_path, small_pieces, gap):
+    sizes = pd.Categorical(["lo", "hi"] * 50, ["lo", "hi"])
+    pd.DataFrame({"g": gap, "y": [10.0, 12] * 50}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"g": sizes, "y": [1.0, 5, 3, 7] * 25}).to_parquet(tmp_path / "1.parquet")
+
+    result = rs.fit('y ~ C(g, missing="none")', tmp_path / "*.parquet")
+
+    assert result.coef.to_dict() == pytest.approx({"Intercept": 2, "C(g)[T.hi]": 4, "C(g)[T.none]": 9})
+    assert list(rs.fit("y ~ 1 | by(g)", tmp_path / "*.parquet")) == ["lo", "hi"]
+
+
 def test_cells_of_a_sheet_are_judged_as_those_of_text(workbook):
     day = datetime.date(2020, 1, 2)
     path = workbook(data=[["x", "day", "v"], [1.5, day, 1.234], ["<5", day, "1,5"], [2, day, 3]])
@@ -198,6 +211,22 @@ def test_files_that_disagree_on_a_type_or_a_format(write, tmp_path):
         read(tmp_path / "*.parquet")
     with pytest.raises(DataError, match=r"is a Parquet file and .* is a text file"):
         read(tmp_path / "*")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        ([True, False], ["True", "False"], "booleans"),
+        ([True, False], pd.Categorical([0, 1]), "booleans"),
+        (pd.Categorical([1, 2]), pd.Categorical(["1", "2"]), "numbers"),
+    ],
+)
+def test_files_that_disagree_on_the_type_of_their_levels(tmp_path, first, second, kind):
+    for at, values in enumerate([first, second]):
+        pd.DataFrame({"g": values}).to_parquet(tmp_path / f"{at}.parquet")
+
+    with pytest.raises(DataError, match=f'"g" has {kind} in some'):
+        read(tmp_path / "*.parquet")
 
 
 def test_a_name_is_taken_literally_before_it_is_taken_as_a_glob(write):
