@@ -105,7 +105,7 @@ class _Vicinity:
     def search(self, rng: np.random.Generator, from_full: bool) -> Subsets | None:
         """Another model, if a walk finds one that the stand-in prefers. Its own fit may yet be worse."""
         problem, pool = self._problem, self._pool
-        if not self._n_steps or not np.isfinite(pool.products).all():
+        if not pool.widths.any() or not np.isfinite(pool.products).all():
             return None
         found, sse, df = tabu.walk(
             pool, self.model.members[0, self._terms] | from_full, self._price, self._n_steps, rng

@@ -88,3 +88,12 @@ def test_where_swaps_change_nothing_the_p_values_are_those_of_stepwise():
 def test_swaps_refuse_a_criterion_that_does_not_follow_from_fit_and_size(criterion):
     with pytest.raises(rs.FormulaError, match="cannot drive"):
         rs.parse(f"y ~ . | select({criterion}, method=swap)")
+
+
+def test_a_factor_of_one_level_may_be_the_only_term_that_can_move():
+    data = {"x": [1, 2, 3, 4, 5], "one": ["a"] * 5, "y": [2, 1, 4, 3, 7]}
+
+    with pytest.warns(rs.RegselWarning, match="only one level"):
+        result = rs.fit("y ~ x + one | select(method=swap, keep=[x])", data)
+
+    assert result.coef.to_dict() == pytest.approx({"Intercept": -0.2, "x": 1.2})

@@ -267,3 +267,14 @@ def test_a_wide_factor_is_not_enumerated_again_for_each_of_its_coefficients(monk
     monkeypatch.setattr("regsel_formula.search.exact._ONCE_LOADED", 1)
     monkeypatch.setattr("regsel_formula.search.exact.enumerate_models", None)
     assert result.selective().attrs["method"] == "conditional"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_choice_among_models_whose_press_is_infinite_is_never_in_doubt():
+    data = rows(0).assign(g=["alone", *"ab" * 29, "a"])
+
+    found = rs.fit("y ~ x1 + g | select(PRESS, method=best, size=2)", data).selective()
+
+    assert found.p_value["x1"] == pytest.approx(
+        smf.ols("y ~ x1 + g", data).fit().pvalues["x1"] / 0.9, rel=1e-3
+    )

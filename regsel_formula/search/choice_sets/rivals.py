@@ -26,6 +26,8 @@ def _holes(problem: Problem, chosen: Subsets, lines: Lines, line: int) -> Floats
     scorer, criterion, context = problem.scorer, problem.criterion, problem.context
     assert isinstance(scorer, LeastSquaresScorer)
     loss, error = float(problem.losses(chosen)[0, 0]), float(chosen.error[0])
+    if np.isinf(error):  # then so is every model's, whatever the response
+        return np.zeros((0, 2))
     direction, stretches = lines.directions[:, line], lines.stretches(line)
     rivals = np.vstack([_rivals(problem, scorer, loss, direction, *ends, lines.budget) for ends in stretches])
     rank, _, errors = ErrorsAlong(scorer, criterion.error_kind, lines, line).quadratics(rivals)
