@@ -56,12 +56,13 @@ def python(code, **environment):
     return done.stdout
 
 
-def test_a_small_search_does_not_import_numba():
+def test_small_searches_and_swaps_do_not_import_numba():
     out = python("""
         data = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 16))).add_prefix("x")
         rs.fit("x0 ~ . | select()", data).subsets
         rs.fit("x0 ~ quad(x1, x2, x3, x4) | select(PRESS, method=subsets)", data).subsets
         rs.fit("x0 ~ quad(x1, x2, x3, x4) | select(Cp, method=all)", data).subsets
+        rs.fit("x0 ~ quad(.) | select(BIC)", data).steps
         print("numba" in sys.modules)
     """)
 
