@@ -58,6 +58,8 @@ class NumericSummary:
                 zip(*(fact.tolist() for fact in facts), has_many.tolist(), strict=True)
             ):
                 mean, squares, low, high, many = own
+                if low == high:  # a rounded mean would leave a constant not quite zero when centered
+                    mean, squares = low, 0.0
                 yield cls(
                     n, mean, squares, low, high, None if many else _distinct_values(rows[row], low, high)
                 )

@@ -145,3 +145,12 @@ def test_all_identifiers_are_named_at_once_and_a_row_counter_gets_a_note():
     with pytest.raises(rs.DataError, match=r"\. - id - rownames"):
         rs.fit("y ~ .", data.assign(id=data.order, rownames=data.order))
     assert "order only numbers the rows" in rs.fit("y ~ .", data).summary()
+
+
+def test_a_centered_constant_does_not_stand_in_for_the_intercept():
+    data = {"c": [0.1] * 6, "x": [1, 2, 3] * 2, "y": [5, 6, 7] * 2}
+
+    with pytest.warns(rs.RegselWarning):
+        result = rs.fit("y ~ 0 + c + x | center(c)", data)
+
+    assert result.coef.tolist() == pytest.approx([float("nan"), (5 + 12 + 21) / (1 + 4 + 9)], nan_ok=True)
