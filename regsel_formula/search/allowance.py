@@ -50,7 +50,7 @@ class Allowance:
 
     def from_rank(self, lowest: Ints) -> Floats:
         """The highest level that any model of at least this rank can afford."""
-        return np.asarray(self._from[lowest, 0])
+        return np.asarray(self._from[np.minimum(lowest, len(self._from) - 1), 0])
 
     def limits(self, lowest: Ints, highest: Ints, fewest: Ints) -> Floats:
         """The same for the models between these ranks that have at least so many terms."""

@@ -184,7 +184,7 @@ def _projected_products(scorer: _Approximable, members: Bools, held: Bools, term
     first = candidates.columns(positions(held))
     columns = concatenate([first, *(candidates.term_columns[term] for term in terms)])
     if isinstance(scorer, LeastSquaresScorer):
-        own = candidates.matrix[:, np.append(columns, -1)]
+        own = candidates.unit.matrix[:, np.append(columns, -1)]
         products = own.T @ own
     else:
         products = _expanded_products(scorer, members, columns)

@@ -4,8 +4,11 @@ import pickle
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 from glm_oracle import outcomes, random_case
+from scipy import linalg
 
 import regsel_formula as rs
 
@@ -107,3 +110,33 @@ def test_the_inverse_link_without_an_intercept_passes_over_the_empty_model():
 def test_every_negative_binomial_model_has_its_own_theta(seed):
     check_exact(case := random_case(seed, ("negbin", "log"), most_terms=4), seed)
     check_steps(case, seed)
+
+
+@pytest.mark.parametrize("method", ["all", "subsets"])
+@pytest.mark.parametrize("terms", ["0 + ones + x + z", "0 + far + x + z", "x*far + z", "x*ones + z"])
+def test_a_column_that_is_long_beside_its_spread_leaves_the_deviances_right(terms, method):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal([3, 0, 1e6], size=(60, 3)), columns=["x", "z", "far"]).assign(ones=1.0)
+    data["y"] = rng.poisson(np.exp(data.x / 2 + data.z / 2 - 1))
+
+    found = rs.fit(f"y ~ {terms} | family(poisson) | select(method={method}, hierarchy=none)", data).subsets
+
+    for model, deviance in zip(found.terms, found.deviance, strict=True):
+        columns = [data[term.split(":")].prod(axis=1) for term in model] + [data.ones] * (terms[0] != "0")
+        if columns:
+            matrix = np.transpose(columns)
+            basis = linalg.orth(matrix / np.linalg.norm(matrix, axis=0), 1e-12)
+            assert deviance == near(sm.GLM(data.y, basis, sm.families.Poisson()).fit().deviance), model
+
+
+def test_several_terms_without_columns_leave_an_exact_search_alone():
+    """In each group, h has one level."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "z": rng.normal(size=200), "h": ["a", "b"] * 100})
+    data["y"] = rng.poisson(np.exp(data.x / 2 + data.z / 2))
+
+    groups = rs.fit("y ~ (x + z)*h | family(poisson) | select(AIC) | by(h)", data)
+
+    for level, own in data.groupby("h"):
+        peer = sm.GLM(own.y, sm.add_constant(own[["x", "z"]]), sm.families.Poisson()).fit()
+        assert groups[level].coef.tolist() == near(peer.params.tolist())

@@ -97,3 +97,16 @@ def test_a_factor_of_one_level_may_be_the_only_term_that_can_move():
         result = rs.fit("y ~ x + one | select(method=swap, keep=[x])", data)
 
     assert result.coef.to_dict() == pytest.approx({"Intercept": -0.2, "x": 1.2})
+
+
+@pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_constant_columns_without_an_intercept_leave_the_swaps_solvable(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(3, size=60), "g": rng.choice([*"abc"], 60), "one": "a", "c": 2.0})
+    data["y"] = 5 + 2 * data.x + 3 * (data.g == "b") + rng.normal(size=60)
+
+    result = rs.fit("y ~ 0 + x*one + g*one + c | select(BIC, method=swap, hierarchy=none)", data)
+
+    columns = np.c_[pd.get_dummies(data.g), data.x].astype(float)
+    assert result.criteria["SSE"] == pytest.approx(np.linalg.lstsq(columns, data.y, rcond=None)[1][0])

@@ -71,7 +71,7 @@ class SubsetFits(Scorer):
         return Models.join(list(models)), np.array(deviances)
 
     def ranks_lost(self, terms: Collection[int], leaving: Sequence[int]) -> Ints:
-        return ranks_lost(self.subspaces.candidates, terms, leaving)
+        return ranks_lost(self.subspaces.for_rank, terms, leaving)
 
     def rounding(self, bounds: Floats) -> Floats:
         """By how much such bounds on the deviance could be too high."""

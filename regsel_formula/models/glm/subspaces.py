@@ -48,6 +48,7 @@ class Subspaces:
     A negative binomial fit starts from the theta of `family`.
 
     Attributes:
+        candidates, for_rank: The columns at unit length, and on the scale on which rank is judged.
         level: About the intercept's coefficient in the model without terms.
         failures: How many fits have not converged. A search that met one has proved nothing.
     """
@@ -61,9 +62,11 @@ class Subspaces:
         totals: Totals,
         folds: Partition | None,
     ) -> None:
-        self.candidates, self.floor, self.failures = candidates, totals.floor(family), 0
+        self.candidates, self.for_rank = candidates.unit, candidates
+        self.floor, self.failures = totals.floor(family), 0
         # The function may be sent to a cluster, so it holds no way to the rows.
-        standardize = partial(_standardized, CandidateColumns(candidates.rfactor, (), candidates.intercept))
+        bare = CandidateColumns(candidates.rfactor, (), candidates.intercept, is_unit=self.candidates.is_unit)
+        standardize = partial(_standardized, bare)
         self.rows = Rows.encode(
             design, encoder, family, totals.weight, totals.unit(family), standardize, folds
         )
@@ -93,14 +96,20 @@ class Subspaces:
         spans = Spans(self.candidates.column_masks(members)[:, :-1], np.ones(len(members), dtype=bool))
         if are_all_sound:
             return spans
-        for stack in factor_models(self.candidates, matrix, members):
+        for stack in factor_models(self.candidates, matrix * self._stretch, members):
             spans.kept[stack.models] = False
             spans.kept[stack.models[:, None], stack.columns[:, :-1]] = True
             if stack.rank:
                 with np.errstate(over="ignore"):
-                    inflation = np.square(np.linalg.inv(stack.r[:, :-1, :-1])).sum(axis=2).max(axis=1)
+                    r = stack.r[:, :-1, :-1] / self._stretch[stack.columns[:, None, :-1]]
+                    inflation = np.square(np.linalg.inv(r)).sum(axis=2).max(axis=1)
                 spans.is_sound[stack.models] = inflation < _LEAST_PIVOT**-2
         return spans
+
+    @cached_property
+    def _stretch(self) -> Floats:
+        """From each column of `candidates` to that of `for_rank`."""
+        return self.candidates.scale / self.for_rank.scale
 
     def starts(self, kept: Bools) -> Floats:
         """The coefficients that come nearest to the model without terms."""

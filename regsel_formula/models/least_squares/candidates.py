@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from regsel_formula.linalg.arrays import Bools, Floats, Ints
+from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths
 from regsel_formula.linalg.rfactor import RFactor
 
 # One pass over the rows: sums a function of each block [1 X y], already times the root of its weights.
@@ -25,6 +25,7 @@ class CandidateColumns:
         term_columns: Each term's columns in the R factor.
         sum_over_rows: For PRESS. Rows in memory are cheap to pass over again; a file's are not.
         folds: For CV: the R factors of each fold's training rows and held-out rows.
+        is_unit: Whether no column is left longer than 1. Rank is then not judged as a fit judges it.
     """
 
     rfactor: RFactor
@@ -32,6 +33,7 @@ class CandidateColumns:
     intercept: bool
     sum_over_rows: SumOverRows = _no_rows
     folds: tuple[tuple[RFactor, RFactor], ...] = ()
+    is_unit: bool = False
 
     def columns(self, terms: Iterable[int]) -> Ints:
         """A model's columns, the intercept's too."""
@@ -107,9 +109,23 @@ class CandidateColumns:
         raw[..., 0] -= raw @ shift[:-1]
         return raw
 
+    @property
+    def unit(self) -> "CandidateColumns":
+        """For work with cross products, in which a long column would swamp the others.
+
+        A column is long if it is far from zero without an intercept, or is a product of such variables uncentered.
+        """
+        return replace(self, is_unit=True) if lengths(self.matrix[:, :-1]).max() > 2 else self
+
+    @property
+    def scale(self) -> Floats:
+        return self._shift_and_scale[1]
+
     @cached_property
     def _shift_and_scale(self) -> tuple[Floats, Floats]:
         shift, scale = self.rfactor.means * self.intercept, self.rfactor.scale(self.intercept)
+        if self.is_unit:
+            scale = np.maximum(scale, lengths(self.rfactor.r[int(self.intercept) :]))
         shift[0], scale[-1] = 0, 1
         return shift, scale
 
