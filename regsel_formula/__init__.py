@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from regsel_formula.language.plan import Plan
     from regsel_formula.result import Comparison, GroupResults, Optimum, Result, Stability, Validation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "DataError",

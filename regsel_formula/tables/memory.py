@@ -35,13 +35,13 @@ class MemoryScan(Scan):
 
     def __init__(self, chunk: Chunk, where_is: Callable[[Any], str] | None = None) -> None:
         self._chunk = chunk
-        self._where_is = where_is or super().where_is
+        self._where_is = where_is
 
     def chunks(self) -> Iterator[Chunk]:
         yield self._chunk
 
     def where_is(self, label: Any) -> str:
-        return self._where_is(label)
+        return (self._where_is or super().where_is)(label)
 
     def with_columns(self, more: Mapping[str, Any]) -> "MemoryScan":
         return MemoryScan(replace(self._chunk, columns={**self._chunk.columns, **more}), self._where_is)

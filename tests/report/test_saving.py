@@ -13,8 +13,8 @@ from report.specimens import FORMULAS, data, specimen
 
 import regsel_formula as rs
 
-# Written by release 0.1.0. Every later release must read them, so they are never written again.
-VERSION_1 = Path(__file__).with_name("version_1")
+# Written by releases 0.1.0 and 0.2.0. Every later release must read them, so they are never written again.
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version_{number}") for number in (1, 2))
 
 pytestmark = pytest.mark.filterwarnings("ignore::regsel_formula.RegselWarning")
 
@@ -130,8 +130,33 @@ def test_a_version_1_file_predicts_as_its_formula_does(name):
     )
 
 
-@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.json")), ids=lambda path: path.stem)
-def test_a_version_1_file_opens_with_the_numbers_that_it_holds(path):
+@pytest.mark.parametrize("path", sorted(VERSION_2.glob("*.json")), ids=lambda path: path.stem)
+def test_a_version_2_file_predicts_as_its_release_did(path):
+    then = pd.read_csv(VERSION_2 / "predictions.csv", index_col=["model", "row"]).loc[path.stem]
+    model, interval = rs.load(path), None if path.stem == "lasso" else "confidence"
+
+    now = pd.DataFrame(model.predict(VERSION_2 / "rows.csv", interval, scale="response")).loc[then.index]
+
+    np.testing.assert_allclose(now, then.iloc[:, : now.shape[1]], rtol=1e-9)
+    assert json.loads(path.read_text())["source"] in " ".join(model.summary().split())
+
+
+def test_a_version_2_file_holds_a_large_factor_and_its_clustered_errors():
+    rows, model = pd.read_csv(VERSION_2 / "rows.csv"), rs.load(VERSION_2 / "large_factor.json")
+    theirs = smf.ols("y ~ x + firm", rows).fit(cov_type="cluster", cov_kwds={"groups": rows.site})
+
+    assert model.to_dict()["model"]["absorbed"]
+    np.testing.assert_allclose(
+        model.vcov, theirs.cov_params().loc[model.coef.index, model.coef.index], atol=1e-10
+    )
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted([*VERSION_1.glob("*.json"), *VERSION_2.glob("*.json")]),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_a_released_file_opens_with_the_numbers_that_it_holds(path):
     then, now = json.loads(path.read_text()), rs.load(path).to_dict()
 
     for old, new in zip(then.get("groups", [then]), now.get("groups", [now]), strict=True):
@@ -142,6 +167,7 @@ def test_a_version_1_file_opens_with_the_numbers_that_it_holds(path):
             assert_alike(new[key], old[key])
         for column, values in old["coef_table"].items():
             assert_alike(new["coef_table"][column], values)
+        assert new["selective"] == old.get("selective")
         assert [table["columns"] for table in new["findings"]] == [
             table["columns"] for table in old["findings"]
         ]
