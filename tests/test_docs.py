@@ -54,6 +54,11 @@ def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
 
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]*)\)", page.read_text(encoding="utf-8")):
+        headings = re.findall(
+            r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text(encoding="utf-8")
+        )
+        assert anchor in {re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings}
 
 
 def test_the_reference_names_every_directive_option_and_criterion():
