@@ -99,7 +99,8 @@ def learn_design(frame: ModelFrame, is_part: bool = False, known: Schema | None 
         levels_of_y = _classes(formula.response, schema.classes) if schema.classes else ()
         formula = formula.with_coding(formula.coding.learned(formula.response, levels_of_y))
         frame = replace(frame, formula=formula)
-    _refuse_identifiers(formula, schema, is_part)
+    if not is_part:
+        _refuse_identifiers(formula, schema)
     summaries, expansion = schema.summaries, formula.expansion
     numeric = {name: s for name in formula.variables if isinstance(s := summaries.get(name), NumericSummary)}
     levels = {
@@ -257,7 +258,7 @@ def _refuse_hidden_levels(variables: Sequence[Variable], schema: Schema) -> None
                 )
 
 
-def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool) -> None:
+def _refuse_identifiers(formula: ResolvedFormula, schema: Schema) -> None:
     """`.` must not make a predictor of a column that only tells rows apart."""
     suspects = {}
     for name, variable in formula.variables.items():
@@ -265,7 +266,7 @@ def _refuse_identifiers(formula: ResolvedFormula, schema: Schema, is_part: bool)
             continue
         summary, n = schema.arguments.get(merging_key(name), schema.summaries[name]), schema.n
         if isinstance(summary, FactorSummary):
-            if not is_part and len(summary.counts) > max(3, 0.9 * n):
+            if len(summary.counts) > max(3, 0.9 * n):
                 suspects[variable.text] = f"{len(summary.counts):,} different values in {n:,} rows"
         elif summary.n_values > 2 and summary.low % 1 == summary.high % 1 == 0 and _IDENTIFIER.search(name):
             suspects[variable.text] = "whole numbers, and that name"

@@ -13,6 +13,7 @@ from regsel_formula.linalg.arrays import Ints
 from regsel_formula.progress import progress
 from regsel_formula.tables import parts
 from regsel_formula.tables.columns import concatenated
+from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Labels, Scan
 from regsel_formula.tables.spool import Spool
 
@@ -64,7 +65,9 @@ class _SpooledScan(Scan):
 def group_scans(scan: Scan, assign: Assign, count: int) -> list[Scan]:
     """Each of so many groups must have rows."""
     if scan.in_memory:
-        groups = split_by(assign(next(scan.chunks()))).values()
+        groups = split_by(assign(whole := next(scan.chunks()))).values()
+        if isinstance(whole.index, pd.RangeIndex):  # from which pandas is slow to take
+            scan = MemoryScan(replace(whole, index=pd.Index(whole.index.to_numpy())), scan.where_is)
         return [FilteredScan(scan, partial(lambda rows, chunk: rows, rows)) for rows in groups]
     if scan.is_distributed and count <= _MOST_ON_CLUSTER:
         return [FilteredScan(scan, partial(_rows_of, assign, group)) for group in range(count)]

@@ -15,7 +15,7 @@ from regsel_formula.models.smearing import Smearing
 
 def find_smearing(model: PointEstimate, design: Design) -> Smearing | None:
     """None unless the model is by least squares, and its left side's inverse gives every row its own value back."""
-    if not (model.family.is_normal and model.encoder.inverse.steps):
+    if model.encoder.response.column or not (model.family.is_normal and model.encoder.inverse.steps):
         return None
     own, null, is_undone = design.frame.reduce(partial(_of_batch, model), _merge, "smearing")
     return Smearing(own, null) if is_undone else None
