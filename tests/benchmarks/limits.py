@@ -33,7 +33,7 @@ def cases():
     yield "eight powers of 20 multiplied", "y ~ " + ":".join(f"{x}^20" for x in names(8)), wide
     yield "a crossing written 10,000 times", "y ~ " + "+".join([".^2"] * 10_000), wide.iloc[:, :151]
     yield "two factors of 300 levels crossed", "y ~ C(a)*C(b)", tall
-    yield "a factor of 100,000 levels", "y ~ C(row)", tall
+    yield "a Poisson model of 100,000 levels", "y ~ C(row) | family(poisson)", tall
 
 
 def refusal_time(formula, data):
