@@ -6,10 +6,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from itertools import chain, islice
-from typing import TypeVar
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 # Each thread holds an item, so this also bounds the memory.
 _MOST_THREADS = 4
@@ -18,11 +14,10 @@ in_parallel: ContextVar[bool] = ContextVar("in_parallel", default=False)
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(os.process_cpu_count() or 1, _MOST_THREADS)
 
 
-def ahead(work: Callable[[S], T], items: Iterable[S]) -> Generator[tuple[S, T], None, None]:
+def ahead[S, T](work: Callable[[S], T], items: Iterable[S]) -> Generator[tuple[S, T]]:
     """Each item with the result of `work` on it. Close it to stop early."""
     rest = iter(items)
     first = list(islice(rest, 2))

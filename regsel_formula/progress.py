@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -46,9 +46,5 @@ def progress(
 ) -> Iterator[Progress]:
     """Track one job. A job inside another stays silent, so resampling shows a single bar."""
     bar = Progress(label, total, unit, visible=not quiet and not _inside_another.get() and is_watched())
-    token = _inside_another.set(True)
-    try:
+    with _inside_another.set(True), closing(bar):
         yield bar
-    finally:
-        _inside_another.reset(token)
-        bar.close()

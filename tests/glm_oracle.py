@@ -96,7 +96,7 @@ class Case:
 
     def score(self, terms):
         """-2 log-likelihood, the rank, and the count of parameters."""
-        x, y, m, w, o = self.matrix(terms), *map(self.column, "ymwo", (0, 1.0, 1.0, 0.0))
+        x, y, m, w, o = self.matrix(terms), *map(self.column, "ymwo", (0, 1.0, 1.0, 0.0), strict=True)
         if self.family == "negbin":
 
             def at(log_theta):

@@ -108,7 +108,7 @@ def test_an_access_control_list_is_kept(path):
     acl = struct.pack("<i", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
     try:
         os.setxattr(path, "system.posix_acl_access", acl)
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         pytest.skip("this disk has no such lists")
 
     write(path)

@@ -20,7 +20,7 @@ from regsel_formula.quoting import quote_name
 from regsel_formula.tables.model import Chunk, Column, Dates, Labels, Scan
 
 # The chunk's number and the first row. Keys sort in the table's order, and are the same in every pass.
-BatchKey = tuple[int, int]
+type BatchKey = tuple[int, int]
 
 # A batch may be copied, so this bounds the memory that a pass takes beyond the data.
 _MOST_CELLS, _MOST_ROWS = 2**22, 2**17
@@ -67,7 +67,7 @@ class RowCounts:
             'or for all the factors levels(missing="none").'
         )
 
-    def __add__(self, other: "RowCounts") -> "RowCounts":
+    def __add__(self, other: RowCounts) -> RowCounts:
         missing_in = dict(Counter(self.missing_in) + Counter(other.missing_in)) if other.missing_in else None
         return RowCounts(
             self.read + other.read,
@@ -101,17 +101,17 @@ class Batch:
     def n_distinct(self) -> int:
         return len(self) if self.copies is None else int(np.count_nonzero(self.copies))
 
-    def take(self, rows: Any, counts: RowCounts | None = None) -> "Batch":
+    def take(self, rows: Any, counts: RowCounts | None = None) -> Batch:
         """`rows` is a slice or positions."""
         index, copies = self.index[rows], None if self.copies is None else self.copies[rows]
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Batch(self.key, index, columns, counts or RowCounts(len(index)), copies)
 
-    def repeat(self, times: Ints) -> "Batch":
+    def repeat(self, times: Ints) -> Batch:
         rows = np.repeat(np.arange(len(self)), times)
         return replace(self.take(rows), copies=times[rows] * (np.diff(rows, prepend=-1) > 0))
 
-    def ordered(self, orders: Orders, unseen: str = "error") -> "Batch":
+    def ordered(self, orders: Orders, unseen: str = "error") -> Batch:
         known = {
             name: in_order(self.columns[name], order, unseen != "error")
             for name, order in orders.items()

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _LARGE, _LARGE_KEPT = 2000, 2
 
 
-def cached(most: int, size: Callable[..., int]) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def cached[T](most: int, size: Callable[..., int]) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """As `lru_cache(most)`. From the same arguments, `size` counts the columns or levels that an entry keeps alive."""
 
     def decorate(work: Callable[..., T]) -> Callable[..., T]:

@@ -27,18 +27,18 @@ class CrossTable:
         """How many have rows."""
         return int(np.count_nonzero(self.counts))
 
-    def margin(self, names: Sequence[str]) -> "CrossTable":
+    def margin(self, names: Sequence[str]) -> CrossTable:
         """The table of some of its factors."""
         axes = list(self.levels)
         first = np.moveaxis(self.counts, [axes.index(name) for name in names], range(len(names)))
         counts = first.sum(axis=tuple(range(len(names), len(axes))))
         return CrossTable({name: self.levels[name] for name in names}, counts)
 
-    def times(self, other: "CrossTable") -> "CrossTable":
+    def times(self, other: CrossTable) -> CrossTable:
         """The table of both sets of factors, were they independent."""
         return CrossTable({**self.levels, **other.levels}, np.multiply.outer(self.counts, other.counts))
 
-    def merge(self, other: "CrossTable") -> "CrossTable":
+    def merge(self, other: CrossTable) -> CrossTable:
         """With the rows of a table of the same factors, which may have other levels."""
         levels = {
             name: tuple(dict.fromkeys([*own, *other.levels[name]])) for name, own in self.levels.items()
@@ -55,7 +55,7 @@ class CrossTable:
 
 
 # For each set of variables that share a term, the table of the factors among them, if there are two or more.
-CrossTables = Mapping[tuple[str, ...], CrossTable]
+type CrossTables = Mapping[tuple[str, ...], CrossTable]
 NO_FACTORS = CrossTable({}, np.ones(()))
 
 

@@ -16,7 +16,7 @@ from regsel_formula.linalg.sparse_rows import Matrix, stack_rows, sum_rows
 from regsel_formula.linalg.threads import THREADED_ROWS
 from regsel_formula.tables.model import Labels, Level, once_per_levels
 
-Keys = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 
 
 def cluster_labels(cluster: Variable, batch: Batch, copies_apart: bool = False) -> tuple[Ints, Keys]:
@@ -72,13 +72,13 @@ class ClusterSums:
     parts: tuple[tuple[Keys, Matrix], ...]
 
     @classmethod
-    def of(cls, codes: Ints, keys: Keys, values: Matrix) -> "ClusterSums":
+    def of(cls, codes: Ints, keys: Keys, values: Matrix) -> ClusterSums:
         """From each row's place among the keys."""
         if not (has_rows := np.bincount(codes, minlength=len(keys)) > 0).all():
             codes, keys = (np.cumsum(has_rows) - 1)[codes], keys[has_rows]
         return cls(((keys, sum_rows(values, codes, len(keys))),))
 
-    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+    def __add__(self, other: ClusterSums) -> ClusterSums:
         both = ClusterSums(self.parts + other.parts)
         first, *later = (len(keys) for keys, _ in both.parts)
         return both if sum(later) < first else ClusterSums((both.total,))

@@ -49,7 +49,7 @@ class Design:
     schema: Schema
     encoder: Encoder
 
-    def recoded(self, terms: Sequence[Term], levels: Levels, codings: Codings | None = None) -> "Design":
+    def recoded(self, terms: Sequence[Term], levels: Levels, codings: Codings | None = None) -> Design:
         """The design of these terms and levels, coded as their own formula would be unless `codings` says otherwise."""
         encoder = self.encoder
         layout = build_layout(
@@ -70,9 +70,10 @@ class Design:
     def clusters(self) -> Keys:
         """Those of these rows, sorted."""
         assert self.encoder.cluster
-        return np.sort(self.frame.reduce(partial(_clusters, self.encoder.cluster), add, "clusters").total[0])
+        sums: ClusterSums = self.frame.reduce(partial(_clusters, self.encoder.cluster), add, "clusters")
+        return np.sort(sums.total[0])
 
-    def self_contained(self) -> "Design":
+    def self_contained(self) -> Design:
         """The design for a search, in which each term spans the same space whichever others leave.
 
         In `0 + a + b`, b has no dummy for its reference level only because a's dummies add up to one. Here such

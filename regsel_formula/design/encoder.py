@@ -110,11 +110,11 @@ class Encoder:
         batch.check_dates(self.dates)
         return batch.ordered(self.orders, unseen)
 
-    def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> "Encoder":
+    def only(self, terms: Sequence[int], keep_working_centers: bool = True) -> Encoder:
         """The encoder of some of the terms, with the columns that they have here."""
         return self.with_layout(self.layout.only(terms), keep_working_centers)
 
-    def with_layout(self, layout: Layout, keep_working_centers: bool = True) -> "Encoder":
+    def with_layout(self, layout: Layout, keep_working_centers: bool = True) -> Encoder:
         """The encoder of other terms, levels or codings. Without the working centers, any term can then be deleted."""
         kept = self.working_centers.items() if keep_working_centers else ()
         centers = self.centers | {name: at for name, at in kept if layout.can_shift([name])}
@@ -123,7 +123,7 @@ class Encoder:
         return replace(self, layout=layout, working_centers=centers)
 
     @cached_property
-    def large_factor(self) -> "LargeFactor | None":
+    def large_factor(self) -> LargeFactor | None:
         """The main effect with the most levels, if it pays to absorb it."""
         layout = self.layout
         mains = (
@@ -143,7 +143,7 @@ class Encoder:
         return LargeFactor(name, largest.term, replace(self, layout=rest), columns, is_apart)
 
     @property
-    def apart(self) -> "LargeFactor | None":
+    def apart(self) -> LargeFactor | None:
         """The large factor, if even a solution absorbs it."""
         return large if (large := self.large_factor) and large.is_apart else None
 

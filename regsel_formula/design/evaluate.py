@@ -34,10 +34,10 @@ from regsel_formula.tables.model import Column, Dates, Labels, Level, level_text
 UNSEEN = -2
 
 # For each column of text that is compared: the user's own order of its levels, or () if that is the alphabet.
-Orders = Mapping[str, tuple[Level, ...]]
+type Orders = Mapping[str, tuple[Level, ...]]
 
 # The texts of some levels: in order, or each with its position.
-Known = tuple[str, ...] | Mapping[str, int]
+type Known = tuple[str, ...] | Mapping[str, int]
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -171,7 +171,7 @@ class Evaluator:
         literal = next((part.word for part in node.parts if part.kind == "text"), None)
         is_date = literal is not None and ISO_DATE.fullmatch(literal)
         if is_date or any(isinstance(column, Dates) for column in columns):
-            first, second = map(self._dates, node.parts, columns)
+            first, second = map(self._dates, node.parts, columns, strict=True)
             if first and second:
                 return np.broadcast_to(compare_dates(node, first, second), self.size)
             for part in (
@@ -183,7 +183,7 @@ class Evaluator:
                     f'The column "{part.word}" holds dates where numbers are needed. Compare it with a date '
                     f'in quotes, as in {spell(part)} >= "2023-03-14", or with another column of dates.'
                 )
-        left, right = map(self._text, node.parts, columns)
+        left, right = map(self._text, node.parts, columns, strict=True)
         if is_date and not (left and right and compares_as_text(node, left, right)):
             raise DataError(
                 f"{spell(node)} compares a date with values that are not dates. Convert them to dates."

@@ -58,7 +58,7 @@ class ResolvedFormula:
     dates: frozenset[str] | None = None
     cluster: Variable | None = None
 
-    def with_coding(self, coding: ResponseCoding) -> "ResolvedFormula":
+    def with_coding(self, coding: ResponseCoding) -> ResolvedFormula:
         """The same formula once the response's classes are known. What it has already worked out is kept."""
         formula = copy(self)
         object.__setattr__(formula, "coding", coding)

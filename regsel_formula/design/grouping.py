@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,8 @@ from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Labels, Scan
 from regsel_formula.tables.spool import Spool
 
-T = TypeVar("T")
 # Gives each row's group, from 0, or a negative number for none.
-Assign = Callable[[Chunk], Ints]
+type Assign = Callable[[Chunk], Ints]
 # Up to so many groups, a cluster passes over its rows for each, and does not send them here.
 _MOST_ON_CLUSTER = 8
 
@@ -37,7 +36,7 @@ class FilteredScan(Scan):
     def chunks(self) -> Iterator[Chunk]:
         return (chunk[self.select(chunk)] for chunk in self.scan.chunks())
 
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce[T](self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
         select = self.select
         return self.scan.reduce(lambda chunk: summarize(chunk[select(chunk)]), merge, label)
 

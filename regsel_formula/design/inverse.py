@@ -13,7 +13,7 @@ from regsel_formula.language.transforms import TRANSFORMS, State
 from regsel_formula.language.variables import name_of
 from regsel_formula.linalg.arrays import Floats
 
-Step = Callable[[Any], Any]
+type Step = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Inverse:
     steps: tuple[Step, ...]
 
     @classmethod
-    def of(cls, node: Node, state: State) -> "Inverse":
+    def of(cls, node: Node, state: State) -> Inverse:
         steps = []
         while found := _peel(node, Evaluator({}, 1, state)):
             node = found[0]

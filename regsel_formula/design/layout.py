@@ -19,9 +19,9 @@ from regsel_formula.linalg.arrays import Floats, Ints
 from regsel_formula.quoting import backticked
 
 # One column's dummies: each factor's level, by position.
-Cell = tuple[tuple[str, int], ...]
+type Cell = tuple[tuple[str, int], ...]
 # For each term, its products of dummies: their factors, and for each whether the reference level is left out.
-Codings = list[list[list[tuple[str, bool]]]]
+type Codings = list[list[list[tuple[str, bool]]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ class Layout:
                 self.products.append(Product(number, numeric, dummies, self.width))
                 self.width += self.products[-1].width
 
-    def only(self, terms: Sequence[int]) -> "Layout":
+    def only(self, terms: Sequence[int]) -> Layout:
         """These terms, in order, with the columns that they have here."""
         return self if len(terms) == len(self.terms) else _subset(self, tuple(terms))
 

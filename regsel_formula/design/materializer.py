@@ -37,7 +37,7 @@ from regsel_formula.linalg.memory import require_memory
 from regsel_formula.tables import open_table
 from regsel_formula.tables.model import Table
 
-Levels = Mapping[str, tuple[str, ...]]
+type Levels = Mapping[str, tuple[str, ...]]
 _MOST_CONTRASTS = 200
 _KIND = types.Factor.Kind
 

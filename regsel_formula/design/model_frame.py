@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,12 +26,11 @@ from regsel_formula.progress import progress
 from regsel_formula.tables.memory import MemoryScan
 from regsel_formula.tables.model import Chunk, Labels, Scan
 
-T = TypeVar("T")
 _SAMPLED = 1024
 # Takes some of a batch's rows, or repeats them.
-Sampler = Callable[[Batch], Batch]
+type Sampler = Callable[[Batch], Batch]
 # Which of a batch's rows are used (None for all), and what became of the others.
-Usable = tuple[Bools | None, RowCounts]
+type Usable = tuple[Bools | None, RowCounts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class ModelFrame:
     usable: dict[BatchKey, Usable] | None = None
 
     @classmethod
-    def of(cls, scan: Scan, formula: ResolvedFormula) -> "ModelFrame":
+    def of(cls, scan: Scan, formula: ResolvedFormula) -> ModelFrame:
         if not scan.in_memory:
             return cls(scan, formula)
         if isinstance(scan, MemoryScan) and (factors := _shared_factors(formula, next(scan.chunks()))):
@@ -62,7 +60,7 @@ class ModelFrame:
         with locating(scan):
             return cls(scan, formula, only_batch=_prepare(formula, (), None, next(batches_of(chunk))))
 
-    def sample(self, sampler: Sampler) -> "ModelFrame":
+    def sample(self, sampler: Sampler) -> ModelFrame:
         if self.only_batch is None:
             return replace(self, samplers=(*self.samplers, sampler))
         with locating(self.scan):
@@ -77,7 +75,7 @@ class ModelFrame:
         with locating(self.scan):
             return self.scan.reduce(count, int.__add__, "counting")
 
-    def reduce(self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce[T](self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T], label: str) -> T:
         """One pass: summarize each batch that has rows, and merge in order. There must be such a batch.
 
         The two functions may be sent to a cluster, so they should not hold the frame itself.
@@ -91,7 +89,7 @@ class ModelFrame:
 
         return self.reduce_all(unless_empty, join, label)[0]
 
-    def reduce_all(self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce_all[T](self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T], label: str) -> T:
         """As `reduce`, for empty batches too."""
         with locating(self.scan):
             if self.only_batch is not None:

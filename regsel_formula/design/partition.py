@@ -4,15 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from regsel_formula.design.batch import Batch
 from regsel_formula.design.model_frame import ModelFrame, Sampler
 from regsel_formula.linalg.arrays import Ints, concatenate
-
-T = TypeVar("T")
 
 
 def split_by(codes: Ints) -> dict[int, Ints]:
@@ -44,7 +41,7 @@ class Partition:
     held_out: range
     labels: Sequence[str] = ()
 
-    def reduce(
+    def reduce[T](
         self, frame: ModelFrame, summarize: Callable[[int, Batch], T], merge: Callable[[T, T], T], label: str
     ) -> dict[int, T]:
         """In one pass, a summary of each part that has rows."""
@@ -66,7 +63,7 @@ class Partition:
         return lambda batch: batch.take(np.flatnonzero(self.assign(batch) != part))
 
 
-def all_but_each(parts: Sequence[T], merge: Callable[[T, T], T], outside: Sequence[T] = ()) -> Iterator[T]:
+def all_but_each[T](parts: Sequence[T], merge: Callable[[T, T], T], outside: Sequence[T] = ()) -> Iterator[T]:
     """For each of two or more parts in turn, the merger of the others; by halving, so that many stay cheap."""
     if len(parts) == 1:
         yield outside[0]

@@ -13,9 +13,9 @@ from regsel_formula.design.layout import Cell, Layout, Product, column_names
 from regsel_formula.language.terms import Powers, raised
 from regsel_formula.linalg.arrays import Floats
 
-Centers = Mapping[str, float]
+type Centers = Mapping[str, float]
 # A combination of a layout's columns.
-Combination = dict[int, float]
+type Combination = dict[int, float]
 
 
 def recenter(matrix: Floats, layout: Layout, old: Centers, new: Centers) -> Floats:

@@ -9,7 +9,7 @@ from regsel_formula.tables.dates import ISO_DATE, SHORT_DATE
 from regsel_formula.tables.model import Level, Request
 
 # The levels that a model knows, for each column that it takes as a factor.
-KnownLevels = Mapping[str, tuple[Level, ...]]
+type KnownLevels = Mapping[str, tuple[Level, ...]]
 
 
 def request_for(

@@ -58,7 +58,7 @@ class ResponseCoding:
             raise _not_numbers(response, summary)
         return summary
 
-    def learned(self, response: Variable, levels: tuple[Level, ...]) -> "ResponseCoding":
+    def learned(self, response: Variable, levels: tuple[Level, ...]) -> ResponseCoding:
         """Once all the rows have shown these levels, or none. A Categorical of three or more numbers is numbers."""
         if len(levels) == 1:
             raise TooFewRows(

@@ -66,7 +66,7 @@ class Schema:
         keys = sorted(self.sizes)
         return dict(zip(keys, accumulate((self.sizes[key] for key in keys), initial=0), strict=False))
 
-    def merge(self, other: "Schema") -> "Schema":
+    def merge(self, other: Schema) -> Schema:
         summaries, tables = (
             _merge_each(self.summaries, other.summaries),
             self.cross_tables or other.cross_tables,

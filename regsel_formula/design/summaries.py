@@ -44,7 +44,7 @@ class NumericSummary:
     saved_far: Sequence[float] | None = None
 
     @classmethod
-    def of_each(cls, columns: Sequence[Floats]) -> Iterator["NumericSummary"]:
+    def of_each(cls, columns: Sequence[Floats]) -> Iterator[NumericSummary]:
         """Of columns of one length. Short ones are taken together, as a call costs more than they do."""
         n = len(columns[0]) if columns else 1
         step = max(_CELLS_AT_ONCE // n, 1)
@@ -64,7 +64,7 @@ class NumericSummary:
                     n, mean, squares, low, high, None if many else _distinct_values(rows[row], low, high)
                 )
 
-    def merge(self, other: "NumericSummary") -> "NumericSummary":
+    def merge(self, other: NumericSummary) -> NumericSummary:
         n, gap = self.n + other.n, other.mean - self.mean
         values = self.values and other.values and self.values | other.values
         return NumericSummary(
@@ -153,7 +153,7 @@ class LevelCounts(Mapping[Level, int]):
         self._levels, self._counts = levels, counts
 
     @classmethod
-    def of(cls, counts: Mapping[Level, int]) -> "LevelCounts":
+    def of(cls, counts: Mapping[Level, int]) -> LevelCounts:
         return (
             counts if isinstance(counts, cls) else cls(tuple(counts), np.array([*counts.values()], np.intp))
         )
@@ -182,7 +182,7 @@ class LevelCounts(Mapping[Level, int]):
     def values(self) -> ValuesView[int]:
         return self._by_level.values()
 
-    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+    def __add__(self, other: LevelCounts) -> LevelCounts:
         if self._levels is other._levels:
             return LevelCounts(self._levels, self._counts + other._counts)
         theirs = other._counts[other._counts > 0]
@@ -203,11 +203,11 @@ class FactorSummary:
     declared: tuple[Level, ...] = ()
 
     @classmethod
-    def of(cls, column: Labels) -> "FactorSummary":
+    def of(cls, column: Labels) -> FactorSummary:
         counts = LevelCounts(column.levels, np.bincount(column.codes, minlength=len(column.levels)))
         return cls(counts, column.levels if column.declared else ())
 
-    def merge(self, other: "FactorSummary") -> "FactorSummary":
+    def merge(self, other: FactorSummary) -> FactorSummary:
         # Parts that disagree on the order, as files' own dictionaries do, declare nothing.
         return FactorSummary(
             LevelCounts.of(self.counts) + LevelCounts.of(other.counts),
@@ -227,7 +227,7 @@ class FactorSummary:
         levels = tuple(
             sorted(present, key=(lambda level: (isinstance(level, str), level)) if is_mixed else None)
         )
-        return present if all(map(is_, levels, present)) else levels
+        return present if all(map(is_, levels, present, strict=True)) else levels
 
     @cached_property
     def texts(self) -> tuple[str, ...]:
@@ -235,4 +235,4 @@ class FactorSummary:
         return tuple(dict.fromkeys(texts)) if len(set(map(type, self.levels))) > 1 else texts
 
 
-Summary = NumericSummary | FactorSummary
+type Summary = NumericSummary | FactorSummary

@@ -20,7 +20,7 @@ from regsel_formula.models.testing import Likelihood
 from regsel_formula.tables.model import Level
 
 # A table, column by column: lists or arrays of equal length.
-Columns = Mapping[str, Any]
+type Columns = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class ResultTable(Deferring):
     warnings: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     early: bool = False
-    models: Mapping[str, "Analysis"] = field(default_factory=dict)
+    models: Mapping[str, Analysis] = field(default_factory=dict)
     longer: Callable[[int | None], Columns] | None = None
     points: Columns | None = None
     predictions: Callable[[], pd.DataFrame] | None = None

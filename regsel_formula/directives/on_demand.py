@@ -1,12 +1,10 @@
 """Fields that are computed when they are first read. Of a thousand groups, few have all their tables read."""
 
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Self
 
 
-class OnDemand(Generic[T]):
+class OnDemand[T]:
     """A field of a dataclass, which is given either its value or a function that gives that."""
 
     def __set_name__(self, owner: type, name: str) -> None:

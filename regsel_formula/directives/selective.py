@@ -34,7 +34,7 @@ _FEWEST_TO_SPLIT, _FEWEST_TO_SHARPEN = 20, 100
 _TOO_DEAR = "this search cannot be repeated often enough"
 
 # From some coefficients, their t and a reach, to the holes in each one's line.
-_Holes = Callable[[Ints, Floats, float], list[Floats]]
+type _Holes = Callable[[Ints, Floats, float], list[Floats]]
 
 
 def selective_table(study: Study, n_groups: int) -> Callable[[], ResultTable]:

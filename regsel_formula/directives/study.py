@@ -42,8 +42,8 @@ class Procedure(Signature):
         check_family: Refuses what does not apply to the family.
     """
 
-    choose: Callable[["Study", Directive], Selection | Job[Selection]] | None = None
-    describe: Callable[["Study", Directive], Iterable[ResultTable]] | None = None
+    choose: Callable[[Study, Directive], Selection | Job[Selection]] | None = None
+    describe: Callable[[Study, Directive], Iterable[ResultTable]] | None = None
     needs_selection: bool = False
     needs_plain_fit: bool = False
     is_essential: bool = False
@@ -75,7 +75,7 @@ class Study:
     is_interrupted: bool = False
 
     @classmethod
-    def start(cls, source: str, fitter: Fitter, stands_alone: bool = False) -> "Study":
+    def start(cls, source: str, fitter: Fitter, stands_alone: bool = False) -> Study:
         return cls(source, fitter.fit(fitter.all_terms), stands_alone)
 
     @property
@@ -86,7 +86,7 @@ class Study:
     def design(self) -> Design:
         return self.fit.fitter.design
 
-    def choose(self, directive: Directive) -> Job[tuple["Study", Selection]]:
+    def choose(self, directive: Directive) -> Job[tuple[Study, Selection]]:
         assert isinstance(directive.signature, Procedure) and directive.signature.choose
         chosen = directive.signature.choose(self, directive)
         selection = chosen if isinstance(chosen, Selection) else (yield from chosen)
@@ -96,7 +96,7 @@ class Study:
         history = selections, proven, kept, find_holes, self.is_interrupted or selection.is_interrupted
         return Study(self.source, selection.fit, self.stands_alone, *history), selection
 
-    def repeat_on(self, make_fitter: Callable[[], Fitter]) -> Job["Study"]:
+    def repeat_on(self, make_fitter: Callable[[], Fitter]) -> Job[Study]:
         """Make the same selections afresh on other rows."""
         study = Study.start(self.source, make_fitter())
         for directive in self.selections:

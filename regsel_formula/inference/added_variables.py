@@ -35,7 +35,7 @@ class AddedVariables:
     residuals: Floats
     weights: Floats
 
-    def __add__(self, other: "AddedVariables") -> "AddedVariables":
+    def __add__(self, other: AddedVariables) -> AddedVariables:
         arrays = (self.x, other.x), (self.residuals, other.residuals), (self.weights, other.weights)
         return AddedVariables(self.index.append(other.index), *map(np.concatenate, arrays))
 
@@ -44,7 +44,7 @@ class AddedVariables:
         """In proportion to how fast each slope moves with each row's weight."""
         return np.asarray(np.abs(self.x * (self.weights * self.residuals)[:, None]))
 
-    def extremes(self) -> "AddedVariables":
+    def extremes(self) -> AddedVariables:
         """The rows that pull hardest, lie farthest across, or lie farthest from the line."""
         if len(self.x) <= _EXTREMES:
             return self

@@ -60,7 +60,7 @@ def _sequential(tester: Tester) -> list[FTest]:
         return list(starmap(tester.test_nested, pairwise(solution.unspanned(np.arange(end)) for end in ends)))
     row = tester.estimate.rank - np.cumsum(kept)
     tests = tester.test_groups(tester.effects[::-1], (row[columns][kept[columns]] for columns in by_term))
-    return list(map(tester.unless_unbounded, tests, by_term))
+    return list(map(tester.unless_unbounded, tests, by_term, strict=True))
 
 
 def _adjusted(tester: Tester, type: int) -> list[FTest]:

@@ -10,7 +10,7 @@ from regsel_formula.models.ftest import FTest
 from regsel_formula.models.testing import Tester
 
 # As `Residuals.shared_signature`. None in a model saved in format version 1.
-Signature = Sequence[float] | None
+type Signature = Sequence[float] | None
 
 
 def have_same_likelihood(a: Estimate, of_a: Signature, b: Estimate, of_b: Signature) -> bool:

@@ -28,7 +28,7 @@ from regsel_formula.tables.dates import ISO_DATE, parse_dates
 from regsel_formula.tables.model import Level, level_text, plain_level, time_text
 
 # Values for some columns, or for the one numeric column in question.
-At = Mapping[str, Any] | Sequence[Any] | None
+type At = Mapping[str, Any] | Sequence[Any] | None
 
 WEIGHTS = ("proportional", "equal")
 PAIRS = ("reference", "all")

@@ -19,7 +19,7 @@ from regsel_formula.models.residuals import Percentiles
 from regsel_formula.tables.model import Labels, Level
 
 # The values that each column takes; the grid is their product, the last varying fastest.
-Axes = Mapping[str, Sequence[Level]]
+type Axes = Mapping[str, Sequence[Level]]
 
 
 @dataclass(frozen=True, slots=True)

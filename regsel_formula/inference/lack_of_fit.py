@@ -31,13 +31,13 @@ class _Replicates:
     within: float
 
     @classmethod
-    def of(cls, patterns: Any, weights: Floats, values: Floats, within: float = 0.0) -> "_Replicates":
+    def of(cls, patterns: Any, weights: Floats, values: Floats, within: float = 0.0) -> _Replicates:
         codes, distinct = pd.factorize(patterns)
         totals = np.bincount(codes, weights).astype(float)
         means = np.bincount(codes, weights * values) / totals
         return cls(distinct, totals, means, within + float(weights @ (values - means[codes]) ** 2))
 
-    def merge(self, other: "_Replicates") -> "_Replicates":
+    def merge(self, other: _Replicates) -> _Replicates:
         if len(self.means) > _MOST_STREAMED_GROUPS:
             raise ModelError(
                 f"lack_of_fit cannot stream data with more than {_MOST_STREAMED_GROUPS:,} distinct rows. "

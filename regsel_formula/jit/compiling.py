@@ -11,15 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from threading import Lock
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 from numba.extending import typeof_impl
 
 from regsel_formula.jit.cache import CheckedCache, source_digest
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Arguments = ParamSpec("Arguments")
 
 
 class _Route(NamedTuple):
@@ -55,12 +52,12 @@ class _Callee:
     is_inlined: bool
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only compiled code calls."""
     return cast(Function, _Callee(function, is_inlined=False))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, where passing the arguments would cost as much as the work."""
     return cast(Function, _Callee(function, is_inlined=True))
 
@@ -84,7 +81,7 @@ def _dispatcher_for(callee: _Callee, route: _Route) -> Any:
     return route.callee_jit(callee.function, forceinline=callee.is_inlined)
 
 
-class EntryPoint(Generic[Arguments]):
+class EntryPoint[**Arguments]:
     """A decorator for a compiled function that Python calls. It releases the GIL, and is cached on disk."""
 
     def __init__(self, function: Callable[Arguments, None], reorders_sums: bool = False) -> None:
@@ -115,7 +112,7 @@ class EntryPoint(Generic[Arguments]):
             if not disk.is_intact():
                 disk.clear()
                 _announce(f"{purpose} once")
-        except (RuntimeError, OSError, AttributeError):  # no folder can be written, or numba names none
+        except RuntimeError, OSError, AttributeError:  # no folder can be written, or numba names none
             _announce(f"{purpose} for this process (set NUMBA_CACHE_DIR to a writable folder to keep it)")
             first_call(dispatcher := jit())
             return dispatcher

@@ -15,7 +15,7 @@ from regsel_formula.language.variables import Variable, column_variable, read_co
 
 # An ordered set of terms. The value says that only poly or quad asked for the term, which lets the data
 # strike it out: they give no power to a categorical variable. The same goes for the curves of ns(., 4).
-Terms = dict[Term, bool]
+type Terms = dict[Term, bool]
 
 # Those struck out never become columns, so poly and quad may count somewhat past the limit here.
 _MOST_TENTATIVE = 2 * MOST_COLUMNS
@@ -270,7 +270,7 @@ class _Expander:
         argument, spline = read_spline(call)
         lines = self.terms(argument, single=True)
         is_offer = any(part.kind == "dot" for part in argument.walk())
-        found = Terms()
+        found: Terms = {}
         is_sum = not argument.is_chain("*", "/") and not any(
             part.kind == "number" for part in argument.parts if argument.is_chain("+", "-")
         )

@@ -19,7 +19,7 @@ _SPLINES = "Natural cubic splines are supported, as in ns({x}, 4) or ns({x}, kno
 _CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "and", "or")
 
 # A text, with `_fields` in braces; or a function of the call, where the cure depends on the arguments.
-Cure = str | Callable[[Node], str]
+type Cure = str | Callable[[Node], str]
 
 
 def _each(names: str, cause: str, cure: Cure) -> dict[str, tuple[str, Cure]]:

@@ -42,9 +42,9 @@ class Signature:
     items: Callable[[Node], Any] | None = None
     keyword_items: bool = False
     optional_items: bool = False
-    check: Callable[["Directive"], None] = lambda directive: None
-    mentions: Callable[["Directive"], Iterable[Node]] = lambda directive: ()
-    predictors: Callable[["Directive"], Iterable[Node]] = lambda directive: ()
+    check: Callable[[Directive], None] = lambda directive: None
+    mentions: Callable[[Directive], Iterable[Node]] = lambda directive: ()
+    predictors: Callable[[Directive], Iterable[Node]] = lambda directive: ()
     repeatable: bool = True
     sets_aside: bool = False
 

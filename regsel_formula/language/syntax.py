@@ -21,7 +21,7 @@ class Place(NamedTuple):
     def text(self) -> str:
         return self.source[self.start : self.end]
 
-    def through(self, last: "Place") -> "Place":
+    def through(self, last: Place) -> Place:
         return Place(self.source, self.start, last.end)
 
     def error(self, cause: str, cure: str) -> FormulaError:
@@ -51,7 +51,9 @@ def width(text: str) -> int:
     return int(wcswidth(text))
 
 
-NodeKind = Literal["name", "number", "text", "dot", "prefix", "chain", "power", "call", "list", "keyword"]
+type NodeKind = Literal[
+    "name", "number", "text", "dot", "prefix", "chain", "power", "call", "list", "keyword"
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,7 +70,7 @@ class Node:
     kind: NodeKind
     place: Place
     word: str = ""
-    parts: tuple["Node", ...] = ()
+    parts: tuple[Node, ...] = ()
     operators: tuple[str, ...] = ()
     bracketed: bool = False
     depth: int = 0
@@ -76,7 +78,7 @@ class Node:
     def error(self, cause: str, cure: str) -> FormulaError:
         return self.place.error(cause, cure)
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """This node and all below it, in the order of the text."""
         pending = [self]
         while pending:

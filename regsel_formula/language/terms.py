@@ -5,7 +5,7 @@ from itertools import product
 
 from regsel_formula.language.variables import Variable
 
-Powers = tuple[tuple[str, int], ...]
+type Powers = tuple[tuple[str, int], ...]
 
 
 class Term:
@@ -36,11 +36,11 @@ class Term:
     def text(self, variables: Mapping[str, Variable]) -> str:
         return ":".join(raised(variables[variable].text, power) for variable, power in self.powers)
 
-    def lowered(self, variable: str) -> "Term":
+    def lowered(self, variable: str) -> Term:
         """With one power of this variable less."""
         return Term((v, k - (v == variable)) for v, k in self.powers if (v, k) != (variable, 1))
 
-    def implied(self, variables: Mapping[str, Variable]) -> Iterator["Term"]:
+    def implied(self, variables: Mapping[str, Variable]) -> Iterator[Term]:
         """What its text expands to among the terms: x^2:g gives x:g and x^2:g, and ns(x, 4) gives x too."""
         each = (
             [(variables[v].base.name, k) for k in range(1, power + 1)] + [(v, power)]

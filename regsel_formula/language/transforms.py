@@ -9,7 +9,7 @@ import numpy as np
 from regsel_formula.errors import TooFewRows
 
 # What each call of a transform has learned, by the call's text: {"scale(x)": {"mean": 3.0, "sd": 1.5}}.
-State = Mapping[str, Mapping[str, Any]]
+type State = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)

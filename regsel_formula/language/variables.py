@@ -62,12 +62,12 @@ class Variable:
         return self.node.word if self.node.kind == "name" and not self.spline else None
 
     @property
-    def base(self) -> "Variable":
+    def base(self) -> Variable:
         """What a spline is in; for any other variable, itself."""
         return Variable(name_of(self.node), self.node) if self.spline else self
 
     @property
-    def root(self) -> "Variable":
+    def root(self) -> Variable:
         """The x of I(x^k); for any other variable, itself."""
         name, power = self.as_power
         return self if power == 1 else Variable(name, self.node.parts[0].parts[0])
@@ -76,7 +76,7 @@ class Variable:
     def refers_to_largest(self) -> bool:
         return self.reference is not None and is_largest(self.reference)
 
-    def curved(self, spline: Spline) -> "Variable":
+    def curved(self, spline: Spline) -> Variable:
         return Variable(f"ns({spell(self.node)}, {spline.text})", self.node, spline=spline)
 
     @property

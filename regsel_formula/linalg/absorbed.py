@@ -36,7 +36,7 @@ class AbsorbedRFactor:
     @classmethod
     def of(
         cls, columns: AbsorbedColumns, block: Floats, weights: Floats | None, codes: Ints
-    ) -> "AbsorbedRFactor":
+    ) -> AbsorbedRFactor:
         """`block` holds the other columns, and is overwritten."""
         totals, shift = np.bincount(codes, weights, columns.n_levels).astype(float), block[0].copy()
         block -= shift  # which keeps a constant column exactly constant
@@ -50,7 +50,7 @@ class AbsorbedRFactor:
             block *= np.sqrt(weights)[:, None]
         return cls(columns, totals, means + shift, update_factor(None, block), len(block))
 
-    def merge(self, other: "AbsorbedRFactor") -> "AbsorbedRFactor":
+    def merge(self, other: AbsorbedRFactor) -> AbsorbedRFactor:
         weights = self.weights + other.weights
         share = (other.weights / np.where(weights, weights, 1))[:, None]
         gap = other.means - self.means
@@ -67,7 +67,7 @@ class AbsorbedRFactor:
         own = RFactor.of(np.vstack([between.r, self.within]), self.n_rows)
         return own if self.judged is None else replace(own, spread=self.judged)
 
-    def demeaned(self, fitted: "AbsorbedRFactor") -> RFactor:
+    def demeaned(self, fitted: AbsorbedRFactor) -> RFactor:
         """Of the other columns less the level means of some `fitted` rows. The ones stand for all the dummies."""
         gaps = np.sqrt(self.weights)[:, None] * (self.means - fitted.means)
         rows = self.within if fitted is self else upper_factor(np.vstack([self.within[:, 1:], gaps[:, 1:]]))
@@ -88,14 +88,14 @@ class AbsorbedRFactor:
         peaks[self.columns.others] = self.pooled.peaks
         return peaks
 
-    def recombined(self, change: Change) -> "AbsorbedRFactor":
+    def recombined(self, change: Change) -> AbsorbedRFactor:
         """Of other columns, by a change that is as `AbsorbedColumns.split` asks. It can no longer merge."""
         mix, constant = self.columns.split(change)
         means = self.means @ mix
         means[self.columns.first_level :] += constant
         return AbsorbedRFactor(self.columns, self.weights, means, self.within @ mix, self.n_rows)
 
-    def only(self, columns: Ints, change: Change) -> "RFactor | AbsorbedRFactor":
+    def only(self, columns: Ints, change: Change) -> RFactor | AbsorbedRFactor:
         """As `RFactor.only`, for columns in order, with all the dummies or none."""
         old, changed = self.columns, self.recombined(change)
         is_dummy = np.isin(columns, old.dummies)

@@ -26,7 +26,7 @@ from regsel_formula.linalg.sparse_rows import SparseRows, one_in_each_row
 from regsel_formula.linalg.subspace import Subspace
 
 # Takes rows with some columns to the same rows with other columns, which are combinations of those.
-Change = Callable[[Floats], Floats]
+type Change = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class AbsorbedColumns:
         picked[self.first_level :] = values[self.dummies]
         return picked
 
-    def of_coefficients(self, first: int) -> "AbsorbedColumns":
+    def of_coefficients(self, first: int) -> AbsorbedColumns:
         """From places in [1 X y] to those among the coefficients, which start at the column `first`."""
         return AbsorbedColumns(self.others[first:-1] - first, self.dummies - first, self.n_levels)
 
@@ -165,7 +165,7 @@ class AbsorbedSolution:
     def others(self, columns: Ints) -> Ints:
         return np.delete(np.arange(len(self.kept)), columns)
 
-    def recombined(self, change: Change) -> "AbsorbedSolution":
+    def recombined(self, change: Change) -> AbsorbedSolution:
         """For other columns of the same span. The change is as `AbsorbedColumns.split` asks."""
         mix, constant = self.columns.split(change)
         means = np.column_stack([self.means[:, :-1] @ mix, self.means[:, -1]])
@@ -228,4 +228,4 @@ class AbsorbedSolution:
         return Subspace(np.vstack([extra @ left[:added], left[added:]]))
 
 
-AnySolution = Solution | AbsorbedSolution
+type AnySolution = Solution | AbsorbedSolution

@@ -30,7 +30,7 @@ class ArrowMatrix:
     __array_ufunc__ = None  # so that NumPy leaves `array @ self` to this class
 
     @classmethod
-    def of(cls, rows: SparseRows) -> "ArrowMatrix":
+    def of(cls, rows: SparseRows) -> ArrowMatrix:
         """rows' rows, where the full columns are the last."""
         sparse, size = rows.sparse, rows.width - len(rows.places)
         sparse = csr_array((sparse.data, sparse.indices, sparse.indptr), (len(rows), size))
@@ -40,7 +40,7 @@ class ArrowMatrix:
         diagonal, links = np.bincount(sparse.indices, squares, size), sparse[np.flatnonzero(is_link)]
         return cls(diagonal.astype(float), links, sparse.T @ rows.full, rows.full.T @ rows.full)
 
-    def __add__(self, other: "ArrowMatrix") -> "ArrowMatrix":
+    def __add__(self, other: ArrowMatrix) -> ArrowMatrix:
         links = vstack([self.links, other.links], format="csr")
         return ArrowMatrix(
             self.diagonal + other.diagonal, links, self.border + other.border, self.corner + other.corner

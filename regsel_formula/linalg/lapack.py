@@ -46,7 +46,7 @@ def _routine(module: Any, name: str) -> Callable[..., None]:
 try:
     _dtpqrt, _dtpmqrt = _routine(cython_lapack, "dtpqrt"), _routine(cython_lapack, "dtpmqrt")
     _dtrmm, _HAS_TABLE = _routine(cython_blas, "dtrmm"), True
-except (AttributeError, KeyError, ValueError):
+except AttributeError, KeyError, ValueError:
     _HAS_TABLE = False
 
 

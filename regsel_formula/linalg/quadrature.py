@@ -17,7 +17,7 @@ class Quadrature(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "Quadrature":
+    def of(cls, values: Floats, weights: Floats | None = None) -> Quadrature:
         """By Lanczos's recurrence, and the eigenvalues of its matrix (Golub and Welsch, 1969)."""
         weights = np.ones(len(values)) if weights is None else weights
         total, reach = weights.sum(), np.abs(values).max()
@@ -34,5 +34,5 @@ class Quadrature(NamedTuple):
         points, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside[1:-1], -1))
         return cls(points, total * vectors[0] ** 2)
 
-    def merge(self, other: "Quadrature") -> "Quadrature":
+    def merge(self, other: Quadrature) -> Quadrature:
         return Quadrature.of(np.append(self.points, other.points), np.append(self.weights, other.weights))

@@ -38,7 +38,7 @@ class RFactor:
         self.r.flags.writeable = False
 
     @classmethod
-    def of(cls, r: Floats, n_rows: int) -> "RFactor":
+    def of(cls, r: Floats, n_rows: int) -> RFactor:
         return cls(r, n_rows, lengths(r[1:]))
 
     @property
@@ -68,20 +68,20 @@ class RFactor:
         scale = self.scale(intercept=bool(len(columns) and columns[0] == 0))[columns]
         return Solution.fitted(self.r[:, np.concatenate([columns, [-1]])], scale)
 
-    def recombined(self, change: Callable[[Floats], Floats]) -> "RFactor":
+    def recombined(self, change: Callable[[Floats], Floats]) -> RFactor:
         """Of other columns. `change` takes any rows of these columns to rows of those."""
         return RFactor.of(change(self.r), self.n_rows)
 
-    def only(self, columns: Ints, change: Callable[[Floats], Floats]) -> "RFactor":
+    def only(self, columns: Ints, change: Callable[[Floats], Floats]) -> RFactor:
         """Some of the columns after such a change. Their rank is judged as it was before."""
         return RFactor(change(self.r)[:, columns], self.n_rows, self.spread[columns])
 
-    def expanded(self) -> "RFactor":
+    def expanded(self) -> RFactor:
         """Itself, so that it can stand where an AbsorbedRFactor can."""
         return self
 
     @property
-    def pooled(self) -> "RFactor":
+    def pooled(self) -> RFactor:
         """Itself again."""
         return self
 
@@ -90,7 +90,7 @@ class RFactor:
         """Each column's largest entry, in size."""
         return np.asarray(np.maximum(self.r.max(axis=0), -self.r.min(axis=0)))
 
-    def merge(self, other: "RFactor") -> "RFactor":
+    def merge(self, other: RFactor) -> RFactor:
         """The R factor of both sets of rows."""
         mine, theirs = self.r[0, 0] ** 2, other.r[0, 0] ** 2
         gap = other.means - self.means

@@ -36,11 +36,11 @@ class NullSpace(NamedTuple):
     metric: Floats
 
     @classmethod
-    def empty(cls, n_columns: int) -> "NullSpace":
+    def empty(cls, n_columns: int) -> NullSpace:
         return cls(np.zeros((n_columns, 0)), np.zeros((n_columns, 0)))
 
     @classmethod
-    def of(cls, r: Matrix, kept: Bools, scale: Floats, solve: Callable[[Floats], Floats]) -> "NullSpace":
+    def of(cls, r: Matrix, kept: Bools, scale: Floats, solve: Callable[[Floats], Floats]) -> NullSpace:
         """From those members of a solution that has aliased columns."""
         rank = len(r)
         weights = _sketch(len(kept) - rank) / (10 * RANK_TOLERANCE * scale[~kept, None])
@@ -77,7 +77,7 @@ class Solution:
     sse: float
 
     @classmethod
-    def fitted(cls, rows: Floats, scale: Floats) -> "Solution":
+    def fitted(cls, rows: Floats, scale: Floats) -> Solution:
         """Of the last column on the others."""
         rotated, kept = echelon(rows, scale, len(scale))
         rank = int(kept.sum())
@@ -115,7 +115,7 @@ class Solution:
             return NullSpace.empty(self.rank)
         return NullSpace.of(self.r, self.kept, self.scale, self.solve)
 
-    def recombined(self, change: Callable[[Floats], Floats]) -> "Solution":
+    def recombined(self, change: Callable[[Floats], Floats]) -> Solution:
         """For other columns of the same span. `change` takes any rows of these columns to rows of those."""
         return replace(self, r=change(self.r))
 
@@ -134,7 +134,7 @@ class Solution:
         coef = inverses @ common / self.scale
         return coef + self.solve(self.effects - self.r @ coef)  # the intercept, and what rounding lost
 
-    def triangular(self, carried: Floats) -> tuple["Solution", Floats]:
+    def triangular(self, carried: Floats) -> tuple[Solution, Floats]:
         """Where `r` has other columns of the same span, the solution made triangular again.
 
         `carried` has the effects as its first column, and is rotated alike.
@@ -176,11 +176,11 @@ class GivenSolution(Solution):
     idle: NullSpace
 
     @classmethod
-    def of(cls, values: Floats, root: Floats, idle: NullSpace, scale: Floats, sse: float) -> "GivenSolution":
+    def of(cls, values: Floats, root: Floats, idle: NullSpace, scale: Floats, sse: float) -> GivenSolution:
         count = len(values)
         return cls(np.zeros((0, count)), np.zeros(0), np.ones(count, bool), scale, sse, values, root, idle)
 
-    def mapped(self, change: Callable[[Floats], Floats]) -> "GivenSolution":
+    def mapped(self, change: Callable[[Floats], Floats]) -> GivenSolution:
         """For other columns. `change` takes any coefficients of these, along its first axis, to theirs."""
         return self.of(
             change(self.values),

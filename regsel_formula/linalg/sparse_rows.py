@@ -33,14 +33,14 @@ class SparseRows:
     def width(self) -> int:
         return int(self.sparse.shape[1])
 
-    def __getitem__(self, rows: Any) -> "SparseRows":
+    def __getitem__(self, rows: Any) -> SparseRows:
         return SparseRows(self.sparse[rows], self.full[rows], self.places)
 
     @overload
-    def __matmul__(self, other: "SparseRows") -> "SparseRows": ...
+    def __matmul__(self, other: SparseRows) -> SparseRows: ...
     @overload
     def __matmul__(self, other: Floats) -> Floats: ...
-    def __matmul__(self, other: "Matrix") -> "Matrix":
+    def __matmul__(self, other: Matrix) -> Matrix:
         own = self.sparse
         if not isinstance(other, SparseRows):
             product: Floats = (other[self.places].T @ self.full.T).T  # in Fortran order
@@ -61,13 +61,13 @@ class SparseRows:
         product[..., self.places] = other @ self.full
         return product
 
-    def __add__(self, other: "SparseRows") -> "SparseRows":
+    def __add__(self, other: SparseRows) -> SparseRows:
         return SparseRows(self.sparse + other.sparse, self.full + other.full, self.places)
 
-    def __sub__(self, other: "SparseRows") -> "SparseRows":
+    def __sub__(self, other: SparseRows) -> SparseRows:
         return SparseRows(self.sparse - other.sparse, self.full - other.full, self.places)
 
-    def inner(self, first: int) -> "SparseRows":
+    def inner(self, first: int) -> SparseRows:
         """The columns from `first` to the last but one. Those left out must be full ones."""
         own, shape = self.sparse, (len(self), self.width - first - 1)
         sparse = csr_array((own.data, own.indices - first, own.indptr), shape)
@@ -85,18 +85,18 @@ class SparseRows:
         whole.sort_indices()
         return whole
 
-    def with_full(self, full: Floats) -> "SparseRows":
+    def with_full(self, full: Floats) -> SparseRows:
         """With other values in the full columns, and maybe with more rows, which have nothing else."""
         more = csr_array((len(full) - len(self), self.width))
         return SparseRows(vstack([self.sparse, more], format="csr"), full, self.places)
 
     @classmethod
-    def stack(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
+    def stack(cls, parts: Sequence[SparseRows]) -> SparseRows:
         sparse = vstack([part.sparse for part in parts], format="csr")
         return cls(sparse, np.vstack([part.full for part in parts]), parts[0].places)
 
 
-Matrix = Floats | SparseRows
+type Matrix = Floats | SparseRows
 
 
 def one_in_each_row(columns: NDArray[np.integer[Any]], values: Floats, width: int) -> csr_array:

@@ -23,7 +23,7 @@ class Subspace:
         along = self.basis @ (vector @ self.basis)
         return vector - along if self.is_rest else along
 
-    def less(self, inner: "Subspace") -> "Subspace":
+    def less(self, inner: Subspace) -> Subspace:
         """Its part that is orthogonal to a subspace within it."""
         if self.is_rest and not inner.is_rest:
             return Subspace(np.hstack([self.basis, inner.basis]), is_rest=True)

@@ -142,7 +142,7 @@ class UpdatableQR:
             alike = np.flatnonzero(unsettled & (widths == width))
             for batch in np.array_split(alike, 1 + len(alike) * len(rest) * width // _BATCH_CELLS):
                 columns = np.full((len(batch), width + 1), -1)
-                columns[:, :-1] = np.reshape([groups[i] for i in batch], (-1, width))
+                columns[:, :-1] = np.reshape([groups[i] for i in batch.tolist()], (-1, width))
                 df[batch], after[batch] = _regress_each(rest.T[columns].swapaxes(1, 2))
         return df, after
 

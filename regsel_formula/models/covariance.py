@@ -12,7 +12,7 @@ from regsel_formula.linalg.arrow import ArrowMatrix
 from regsel_formula.linalg.sparse_rows import Matrix, SparseRows, row_squares, written_out
 from regsel_formula.models.leverage import CLUSTERED
 
-Inference = Literal["tests", "errors", "nothing"]
+type Inference = Literal["tests", "errors", "nothing"]
 
 
 @dataclass(frozen=True, eq=False)

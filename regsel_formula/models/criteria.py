@@ -41,12 +41,12 @@ class CriterionContext:
     uncounted: int = 1
 
     @classmethod
-    def stacked(cls, contexts: Sequence["CriterionContext"]) -> "CriterionContext":
+    def stacked(cls, contexts: Sequence[CriterionContext]) -> CriterionContext:
         """For searches on different rows: each fact about those is an array, with an entry for each search."""
         facts: dict[str, Any] = {name: np.array([getattr(c, name) for c in contexts]) for name in _OF_ROWS}
         return replace(contexts[0], **facts)
 
-    def of(self, searches: Ints) -> "CriterionContext":
+    def of(self, searches: Ints) -> CriterionContext:
         """Where it is stacked, the entries of these searches."""
         if not isinstance(self.n, np.ndarray):
             return self
@@ -59,8 +59,8 @@ class CriterionContext:
 
 
 # A function of the context, p coefficients (the intercept counts) and k terms; p and k may be arrays.
-BySize = Callable[[CriterionContext, Any, Any], Any]
-ErrorKind = Literal["deviance", "press", "folds", "test"]
+type BySize = Callable[[CriterionContext, Any, Any], Any]
+type ErrorKind = Literal["deviance", "press", "folds", "test"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +94,7 @@ class Criterion:
         return self.error_kind in ("press", "folds")
 
     @property
-    def unpenalized(self) -> "Criterion":
+    def unpenalized(self) -> Criterion:
         return replace(self, penalty=lambda c, p, k: 0.0)
 
     def loss(self, context: CriterionContext, error: ArrayLike, p: ArrayLike, k: ArrayLike) -> Floats:

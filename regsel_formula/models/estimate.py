@@ -60,7 +60,7 @@ class PointEstimate:
     is_strict: bool = False
 
     @cached_property
-    def balanced(self) -> "PointEstimate":
+    def balanced(self) -> PointEstimate:
         """The same fit, in which aliased terms share their effect: no prediction then depends on their order."""
         if self.solution is None or self.solution.kept.all():
             return self
@@ -157,7 +157,7 @@ class Estimate:
         """Refuse what it cannot honestly give. A fit by the likelihood can give all."""
 
     @property
-    def with_zeros(self) -> "Estimate":
+    def with_zeros(self) -> Estimate:
         """With the terms that it has shrunk to nothing, if any."""
         return self
 

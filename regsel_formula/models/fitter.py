@@ -52,7 +52,7 @@ class Fitter(ABC):
         """What can fit that model again under a hypothesis. Least squares needs none: its deviance is quadratic."""
         return None
 
-    def fit(self, terms: Sequence[int]) -> "Fit":
+    def fit(self, terms: Sequence[int]) -> Fit:
         return Fit(self, tuple(terms), partial(self._solve_as_coded_alone, terms))
 
     def _solve_as_coded_alone(self, terms: Sequence[int]) -> tuple[Estimate, Likelihood | None]:
@@ -82,7 +82,7 @@ class Fitter(ABC):
         return test
 
     @property
-    def for_search(self) -> "Fitter":
+    def for_search(self) -> Fitter:
         """One in which deleting any admissible terms' columns gives the model of the others."""
         return self if (design := self.design.self_contained()) is self.design else self.on(design)
 
@@ -96,7 +96,7 @@ class Fitter(ABC):
             *facts, self.log_likelihood, e.covariance.dispersion, nuisance, int(family.is_normal)
         )
 
-    def full_beside(self, fit: "Fit") -> PointEstimate:
+    def full_beside(self, fit: Fit) -> PointEstimate:
         """The model with all the terms, ready to predict as this fit does."""
         if fit.terms == self.all_terms and not fit.is_shrunken:
             return fit.point
@@ -107,15 +107,15 @@ class Fitter(ABC):
     def context(self) -> CriterionContext:
         return self.full[1]
 
-    def on(self, design: Design) -> "Fitter":
+    def on(self, design: Design) -> Fitter:
         """One like this, for other rows."""
         return type(self)(design, self.family, self.robust)
 
-    def resampled(self, sampler: Sampler) -> "Fitter":
+    def resampled(self, sampler: Sampler) -> Fitter:
         """One for a sample of the rows, with all that it learns from them alone."""
         return self.on(learn_design(self.design.frame.sample(sampler), is_part=True))
 
-    def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], "Fitter"]]]:
+    def training(self, partition: Partition) -> Iterator[tuple[int, Callable[[], Fitter]]]:
         """Each part that is held out, and what makes the fitter of the other rows, or fails to."""
         return ((part, partial(self.resampled, partition.outside(part))) for part in partition.held_out)
 
@@ -133,7 +133,7 @@ class Fit:
     fitter: Fitter
     terms: tuple[int, ...]
     solve: Callable[[], tuple[Estimate, Likelihood | None]]
-    again: Callable[[Fitter], "Fit"] = lambda fitter: fitter.fit(fitter.all_terms)
+    again: Callable[[Fitter], Fit] = lambda fitter: fitter.fit(fitter.all_terms)
     inclusion: Sequence[float] | None = None
 
     @cached_property

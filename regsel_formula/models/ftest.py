@@ -22,7 +22,7 @@ class FTest:
     p_value: float
 
     @classmethod
-    def of(cls, ss: float, df: int, dispersion: float, df_resid: float, floor: float) -> "FTest":
+    def of(cls, ss: float, df: int, dispersion: float, df_resid: float, floor: float) -> FTest:
         """`dispersion` is the larger model's MSE, and `floor` the rounding of a sum of squares."""
         test, is_exact = (
             cls(df, df_resid, ss, np.nan, np.nan),
@@ -32,7 +32,7 @@ class FTest:
             return test
         return test.with_statistic(np.inf if is_exact else ss / df / dispersion)
 
-    def with_statistic(self, f: float) -> "FTest":
+    def with_statistic(self, f: float) -> FTest:
         """With infinite residual degrees of freedom, F times `df` is a chi-square."""
         tail = (
             special.fdtrc(self.df, self.df_resid, f)
@@ -54,7 +54,7 @@ def test_columns(family: Family) -> tuple[str, ...]:
 
 
 # Tests the second terms, in the model of the first. The flag says whether a choice rests on it.
-TestByFit = Callable[[Collection[int], Collection[int], bool], FTest]
+type TestByFit = Callable[[Collection[int], Collection[int], bool], FTest]
 
 
 def log_p_by_fits(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-Function = Callable[[Any], Any]
+type Function = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from scipy import special
 from regsel_formula.linalg.arrays import Floats
 
 # The loss, the score (minus its derivative) and the curvature (its second derivative).
-Derivatives = tuple[Floats, Floats, Floats]
+type Derivatives = tuple[Floats, Floats, Floats]
 _LARGEST_EXPONENT = 700.0
 
 

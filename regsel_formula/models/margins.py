@@ -45,11 +45,11 @@ class Points:
     levels: Mapping[str, Labels] = field(default_factory=dict)
     nudge: tuple[str, complex] | None = None
 
-    def take(self, rows: Ints) -> "Points":
+    def take(self, rows: Ints) -> Points:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Points(len(rows), columns, {name: own[rows] for name, own in self.levels.items()}, self.nudge)
 
-    def crossed(self, table: CrossTable, encoder: Encoder) -> tuple["Points", Floats]:
+    def crossed(self, table: CrossTable, encoder: Encoder) -> tuple[Points, Floats]:
         """Each point in each of the table's cells that has rows, the cells varying fastest; and their shares."""
         cells, shares = np.argwhere(table.counts), table.counts[table.counts > 0] / table.counts.sum()
         points = self.take(np.repeat(np.arange(self.size), len(shares)))

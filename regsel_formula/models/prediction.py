@@ -108,7 +108,7 @@ class Trouble:
 
 
 # The columns of a batch's predictions, and how many of its rows each warning is about.
-Predictions = tuple[dict[str, Floats], Counter[Trouble]]
+type Predictions = tuple[dict[str, Floats], Counter[Trouble]]
 _LIE, _HAVE = ("lies", "lie"), ("has", "have")
 _NOT_ESTIMABLE = Trouble(
     _LIE,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,11 @@ from regsel_formula.models.family import Family
 from regsel_formula.models.leverage import CLUSTERED, press_terms, robust_variances
 from regsel_formula.tables.model import Labels, level_text
 
-T = TypeVar("T")
 _SAMPLE_ROWS = 2000
 _MOST_CELLS_COPIED = 2**20
 PERCENTILES = (5, 25, 50, 75, 95)
 # Gives those of a numeric column, if the model uses it.
-Percentiles = Callable[[str], Sequence[float] | None]
+type Percentiles = Callable[[str], Sequence[float] | None]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,7 +66,7 @@ class ResidualTable:
         )
 
     @classmethod
-    def join(cls, parts: list["ResidualTable"]) -> "ResidualTable":
+    def join(cls, parts: list[ResidualTable]) -> ResidualTable:
         if len(parts) == 1:
             return parts[0]
         indexes, *others = ([getattr(part, field.name) for part in parts] for field in fields(cls))
@@ -101,7 +100,7 @@ class Residuals:
     rows: Batch | None = None
     full_pattern: NDArray[np.uint64] | None = None
 
-    def reduce(
+    def reduce[T](
         self,
         summarize: Callable[[ResidualTable], T],
         merge: Callable[[T, T], T],
@@ -128,7 +127,7 @@ class Residuals:
             )
         return summarize(replace(self.table, pattern=self.full_pattern))
 
-    def revisit(
+    def revisit[T](
         self, summarize: Callable[[Batch, ResidualTable, int], T], merge: Callable[[T, T], T], wanted: str
     ) -> T:
         """A pass over the rows themselves. Each batch comes with its residuals, and its position."""

@@ -11,7 +11,7 @@ from regsel_formula.linalg.arrays import Bools, Floats, Ints, positions
 from regsel_formula.models.criteria import CriterionContext, ErrorKind
 
 # The terms, by number, that enter or leave in one step.
-Move = tuple[int, ...]
+type Move = tuple[int, ...]
 
 
 class Subset(NamedTuple):
@@ -40,18 +40,18 @@ class Subsets:
     def __len__(self) -> int:
         return len(self.rank)
 
-    def __getitem__(self, rows: Ints | Bools | slice) -> "Subsets":
+    def __getitem__(self, rows: Ints | Bools | slice) -> Subsets:
         return Subsets(self.members[rows], self.deviance[rows], self.rank[rows], self.error[rows])
 
     def subset(self, row: int) -> Subset:
         return Subset(frozenset(positions(self.members[row])), int(self.rank[row]), float(self.deviance[row]))
 
     @staticmethod
-    def none(n_terms: int) -> "Subsets":
+    def none(n_terms: int) -> Subsets:
         return Subsets(np.zeros((0, n_terms), bool), np.zeros(0), np.zeros(0, np.intp), np.zeros(0))
 
     @staticmethod
-    def join(parts: Sequence["Subsets"]) -> "Subsets":
+    def join(parts: Sequence[Subsets]) -> Subsets:
         if len(parts) == 1:
             return parts[0]
         fields = zip(*((part.members, part.deviance, part.rank, part.error) for part in parts), strict=True)
@@ -128,7 +128,7 @@ class Scorer(ABC):
         """Of each model's cross-validated error, from how that varies over the folds."""
         raise NotImplementedError
 
-    def detached(self) -> "Scorer":
+    def detached(self) -> Scorer:
         """One that can be asked later, even if the user has changed the table by then."""
         return self
 

@@ -64,10 +64,10 @@ class Tester:
 
     estimate: Estimate
     likelihood: Likelihood | None = None
-    fallback: "Tester | None" = None
+    fallback: Tester | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, likelihood: Likelihood | None) -> "Tester":
+    def of(cls, estimate: Estimate, likelihood: Likelihood | None) -> Tester:
         estimate.require("tests")
         if likelihood is None or not likelihood.has_tests:
             return cls(estimate)

@@ -35,7 +35,7 @@ class ComparedModel:
     counts: RowCounts
 
     @classmethod
-    def of(cls, analysis: Analysis) -> "ComparedModel":
+    def of(cls, analysis: Analysis) -> ComparedModel:
         validation = found[-1].facts if (found := analysis.tables_of("validation")) else {}
         conditions = [condition.text for condition in analysis.conditions]
         rest = validation, analysis.has_chosen, analysis.selective, conditions, analysis.counts

@@ -33,7 +33,7 @@ _ROW_COUNTS = ("read", "by_where", "missing", "zero_weight")
 _CURE = "Name a file that save() or --save wrote, or fit and save the model again."
 
 # Tables alone are a Validation or a Stability, which only a pickle holds.
-Outcome = Analysis | GroupedAnalysis | Sequence[ResultTable]
+type Outcome = Analysis | GroupedAnalysis | Sequence[ResultTable]
 
 
 def to_dict(outcome: Outcome) -> dict[str, Any]:

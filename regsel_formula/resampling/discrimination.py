@@ -22,11 +22,11 @@ class Probabilities:
     parts: tuple[Floats, ...] = ()
 
     @classmethod
-    def of(cls, probability: Floats, y: Floats, trials: Floats | None) -> "Probabilities":
+    def of(cls, probability: Floats, y: Floats, trials: Floats | None) -> Probabilities:
         trials = np.ones(len(y)) if trials is None else trials
         return cls((np.array([probability, trials, y * trials]),))
 
-    def merge(self, other: "Probabilities") -> "Probabilities":
+    def merge(self, other: Probabilities) -> Probabilities:
         merged = Probabilities(self.parts + other.parts)
         is_large = sum(part.shape[1] for part in merged.parts) > _MOST_KEPT
         return Probabilities((merged._pooled(bits=12),)) if is_large else merged

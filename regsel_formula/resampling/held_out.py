@@ -38,7 +38,7 @@ class HeldOutErrors:
     own_squares: Floats = field(default_factory=lambda: np.zeros(3))
     absolute: float = 0.0
 
-    def merge(self, other: "HeldOutErrors") -> "HeldOutErrors":
+    def merge(self, other: HeldOutErrors) -> HeldOutErrors:
         stride = max(self.stride, other.stride)
         points = np.hstack([part.points[:, :: stride // part.stride] for part in (self, other)])
         while points.shape[1] > _MOST_POINTS:

@@ -18,7 +18,7 @@ from regsel_formula.models.family import Family
 from regsel_formula.resampling.held_out import HeldOutErrors
 
 # Gives the errors of some rows, and (4, rows): their responses, predictions, linear predictors and trials.
-Predictor = Callable[[Batch], tuple[HeldOutErrors, Floats]]
+type Predictor = Callable[[Batch], tuple[HeldOutErrors, Floats]]
 _MOST_STEPS = 40
 
 
@@ -58,13 +58,13 @@ class HeldOut:
     rounds: Sequence[Round]
 
     @classmethod
-    def of(cls, frame: ModelFrame, round_: Round) -> "HeldOut":
+    def of(cls, frame: ModelFrame, round_: Round) -> HeldOut:
         in_memory = frame.scan.in_memory
         errors, kept = frame.reduce(partial(round_.score, in_memory), _merge, "validating")
         return cls(None, errors, kept, []) if in_memory else cls(frame, errors, [], [round_])
 
     @classmethod
-    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+    def joined(cls, parts: Sequence[HeldOut]) -> HeldOut:
         return replace(
             parts[0],
             errors=reduce(HeldOutErrors.merge, (part.errors for part in parts)),

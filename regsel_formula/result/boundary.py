@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -31,10 +31,9 @@ _KEYWORDS_ELSEWHERE = {
 
 
 _READ_OPTIONS = [option.name for option in fields(ReadOptions)]
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def on_one_blas_thread(method: Method) -> Method:
+def on_one_blas_thread[Method: Callable[..., Any]](method: Method) -> Method:
     """For a method of a result of one model, whose matrices may be too small to repay BLAS's threads."""
 
     @wraps(method)

@@ -16,7 +16,7 @@ from regsel_formula.report.paper_table import STATISTICS, PaperTable, TableOptio
 from regsel_formula.report.sections import Section
 from regsel_formula.report.text import as_text
 
-Path = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 
 
 class Exportable:
@@ -92,7 +92,7 @@ class Comparison(Exportable):
     _options: TableOptions
 
     @classmethod
-    def _of(cls, compared: SideBySide, options: dict[str, Any]) -> "Comparison":
+    def _of(cls, compared: SideBySide, options: dict[str, Any]) -> Comparison:
         return cls(compared, table_options(vars(TableOptions()), options))
 
     def _table(self, **options: Any) -> PaperTable:

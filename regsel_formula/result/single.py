@@ -125,7 +125,7 @@ class Result(WithCoefficients, WithMargins):
         return {name: frame(table.in_full()) for name, table in self._outcome.named_tables.items()}
 
     @property
-    def validation(self) -> "Validation | None":
+    def validation(self) -> Validation | None:
         """What the `validate` directive found, or the validation file of a command; otherwise None."""
         found = self._outcome.tables_of("validation", "calibration", "refit", "fold_terms")
         starts = [at for at, table in enumerate(found) if table.kind == "validation"]
@@ -253,7 +253,7 @@ class Result(WithCoefficients, WithMargins):
         return predict(self._outcome.estimate, table, options)
 
     @on_one_blas_thread
-    def validate(self, data: object, **options: Any) -> "Validation":
+    def validate(self, data: object, **options: Any) -> Validation:
         """Score the model on newly collected data, and fit its terms to that data alone.
 
         >>> rs.fit("y ~ x1 + x2", cement[:8]).validate(cement[8:]).n

@@ -24,7 +24,7 @@ _AT_ONCE = 128
 _HUGE = 500
 
 # Each one's smallest model and its largest.
-_OpenNodes = list[tuple[Bools, Bools]]
+type _OpenNodes = list[tuple[Bools, Bools]]
 
 
 def search(

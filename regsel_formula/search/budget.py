@@ -14,7 +14,7 @@ class Budget:
         trial: A smaller one besides, within which jobs are tried in NumPy, so that easy ones never load numba.
     """
 
-    def __init__(self, limit: float, each: float = 0.0, trial: "Budget | None" = None) -> None:
+    def __init__(self, limit: float, each: float = 0.0, trial: Budget | None = None) -> None:
         self.limit, self.each, self.trial, self.spent = limit, each, trial, 0.0
 
     @property

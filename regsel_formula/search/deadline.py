@@ -20,7 +20,7 @@ class Deadline:
         is_interrupted: Whether Ctrl-C has ended it.
     """
 
-    def __init__(self, seconds: float, within: "Deadline | None" = None) -> None:
+    def __init__(self, seconds: float, within: Deadline | None = None) -> None:
         self._began, self._within = time.monotonic(), within
         self._seconds = self._limit = seconds
         self.is_interrupted = self._is_paused = False

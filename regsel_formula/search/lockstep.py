@@ -4,7 +4,8 @@ import gc
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, TypeVar
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from regsel_formula.search.least_squares.sweeps import shape_of, stack_up
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.stepwise import Stepping
 
-T = TypeVar("T")
 # A job that waits holds its rows, so those of all that wait are limited.
 _MOST_JOBS, _MOST_CELLS_WAITING = 512, 2**22
 # A stack should stay in the cache.
@@ -37,7 +37,7 @@ class Walk(NamedTuple):
 
 
 # Work that gives a T. For each Walk it is sent the models on the path, or None if it must search by itself.
-Job = Generator[Walk, Subsets | None, T]
+type Job[T] = Generator[Walk, Subsets | None, T]
 
 
 def walk(problem: Problem, stepping: Stepping) -> Job[Subsets]:
@@ -47,7 +47,7 @@ def walk(problem: Problem, stepping: Stepping) -> Job[Subsets]:
     return path or Subsets.join(stepping.run(problem))
 
 
-def alone(job: Job[T]) -> T:
+def alone[T](job: Job[T]) -> T:
     try:
         while True:
             next(job)
@@ -55,7 +55,7 @@ def alone(job: Job[T]) -> T:
         return end.value  # type: ignore[no-any-return]
 
 
-def together(jobs: Iterable[Job[T]]) -> Iterator[T | RegselError]:
+def together[T](jobs: Iterable[Job[T]]) -> Iterator[T | RegselError]:
     """What each job gives, or its refusal, in order."""
     started: list[_Running[T]] = []
     cells = 0
@@ -84,7 +84,7 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-class _Running(Generic[T]):
+class _Running[T]:
     """A job that either waits for its `walk`, or has its `outcome`."""
 
     walk: Walk | None
@@ -103,7 +103,7 @@ class _Running(Generic[T]):
             self.walk, self.outcome = None, error
 
 
-def _finish(started: Sequence[_Running[T]]) -> Iterator[T | RegselError]:
+def _finish[T](started: Sequence[_Running[T]]) -> Iterator[T | RegselError]:
     done = 0
     while done < len(started):
         paths = _search_for(started[done:])
@@ -139,5 +139,5 @@ def _paths(walks: Sequence[Walk]) -> dict[int, Subsets]:
     is_new = np.append(True, (steps.members[1:] != steps.members[:-1]).any(axis=1)).reshape(len(stack), -1)
     is_new[:, 0] = True
     steps, stops = steps[is_new.ravel()], is_new.sum(axis=1).cumsum().tolist()
-    spans = map(slice, [0, *stops], stops)
+    spans = starmap(slice, pairwise([0, *stops]))
     return {place: steps[span] for place, span in zip(positions(is_sound), spans, strict=True)}

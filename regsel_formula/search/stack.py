@@ -12,7 +12,7 @@ from regsel_formula.models.scorer import Move, Subsets
 from regsel_formula.search.problem import Problem
 
 # From the deviances of some moves to (2, moves): each loss, and the least that rounding could make it.
-Losses = Callable[[Floats], Floats]
+type Losses = Callable[[Floats], Floats]
 
 
 class Moves(NamedTuple):
@@ -30,7 +30,7 @@ class Moves(NamedTuple):
     df: Ints
     deviance: Floats
 
-    def take(self, rows: Bools | Ints) -> "Moves":
+    def take(self, rows: Bools | Ints) -> Moves:
         return Moves._make([field[rows] for field in self])
 
 

@@ -16,7 +16,7 @@ from regsel_formula.search.stack import Moves, SearchStack, SingleSearch
 ENTER, REMOVE = 0.10, 0.15
 
 # Before the first step and after each, the model of every search. One that has ended stays at its last.
-Path = list[Subsets]
+type Path = list[Subsets]
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,10 @@ class _Options(NamedTuple):
     least_loss: Floats
     unpredictable: Floats
 
-    def take(self, rows: Bools | Ints) -> "_Options":
+    def take(self, rows: Bools | Ints) -> _Options:
         return _Options._make([field[rows] for field in self])
 
-    def join(self, other: "_Options") -> "_Options":
+    def join(self, other: _Options) -> _Options:
         if not len(self.search) or not len(other.search):
             return self if len(self.search) else other
         return _Options._make(map(np.concatenate, zip(self, other, strict=True)))

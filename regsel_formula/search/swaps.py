@@ -100,7 +100,8 @@ class _Vicinity:
         self._n_steps = _STEPS_PER_TERM * len(terms)
         sweeping = size**2 * widths[terms].sum() / max(len(terms), 1) / 2
         self.walk_work = self._n_steps * (_STEP_WORK + _WIDTH_WORK * len(set(widths[terms]) - {1}) + sweeping)
-        self.work = min(problem.context.n, widths.sum()) * widths.sum() * (20 + float(model.rank[0]) / 4)
+        width = int(widths.sum())
+        self.work = min(problem.context.n, width) * width * (20 + float(model.rank[0]) / 4)
 
     def search(self, rng: np.random.Generator, from_full: bool) -> Subsets | None:
         """Another model, if a walk finds one that the stand-in prefers. Its own fit may yet be worse."""

@@ -11,7 +11,7 @@ __all__ = ["ReadOptions", "open_table"]
 _NO_OPTIONS = ReadOptions()
 
 
-def open_table(data: object, options: ReadOptions = _NO_OPTIONS) -> "Table":
+def open_table(data: object, options: ReadOptions = _NO_OPTIONS) -> Table:
     """A table from any library, a dict of arrays, a path or glob, or "-" for standard input."""
     from regsel_formula.tables.opening import open_any
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import chain, count
+from itertools import batched, chain, count
 from operator import add
 from typing import Any
 
@@ -16,7 +16,7 @@ from regsel_formula.progress import progress
 from regsel_formula.tables.columns import array_of, to_column
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.memory import index_names
-from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
+from regsel_formula.tables.model import Chunk, Header, Request, Scan, Table
 from regsel_formula.tables.options import ReadOptions
 from regsel_formula.tables.parts import Part, open_parts, read_parts
 from regsel_formula.tables.profile import Profile
@@ -59,7 +59,7 @@ class ClusterScan(Scan):
                 self._check({number: _checksum(value)})
                 yield from self.read(number, value)
 
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce[T](self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
         def work(number: int, value: Any) -> tuple[T, dict[int, int]]:
             return reduce(merge, map(summarize, read(number, value))), {number: _checksum(value)}
 
@@ -148,7 +148,7 @@ def _opaque(value: object) -> Any:
     return dask.delayed(lambda: value, pure=False)()
 
 
-def _map_reduce(
+def _map_reduce[T](
     work: Callable[[int, Any], T],
     items: Sequence[Any],
     merge: Callable[[T, T], T],
@@ -162,7 +162,7 @@ def _map_reduce(
     items = [_opaque(item) if isinstance(item, Part) else item for item in items]
     level = leaves = [summarize(jobs, number, item) for number, item in enumerate(items)]
     while len(level) > 1:
-        level = [combine(jobs, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        level = [combine(jobs, *some) for some in batched(level, _FAN_IN, strict=False)]
     result: T
     with _client(scheduler, items[0]) as client, progress(label, len(leaves), "partitions") as bar:
         if client is None:

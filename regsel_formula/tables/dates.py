@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from regsel_formula.tables.model import Dates, Labels, once_per_levels
 
-DayOrder = Literal["dmy", "mdy", "ymd"]
+type DayOrder = Literal["dmy", "mdy", "ymd"]
 
 # These patterns only tell dates from other text. They are in the syntax that Python and Arrow share.
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -120,7 +120,7 @@ class DateReadings:
     conflicts: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, column: Labels) -> "DateReadings":
+    def of(cls, column: Labels) -> DateReadings:
         is_filled = np.array([*(text != "" for text in column.levels), False])  # empty text is a missing date
         rows = np.flatnonzero(is_filled[column.codes])
         if not len(rows):
@@ -138,7 +138,7 @@ class DateReadings:
                     conflicts[order, other] = str(texts[codes[differ.argmax()]])
         return cls(failures, conflicts)
 
-    def merge(self, later: "DateReadings", rows: int) -> "DateReadings":
+    def merge(self, later: DateReadings, rows: int) -> DateReadings:
         shifted = {order: (rows + row, text) for order, (row, text) in later.failures.items()}
         return DateReadings({**shifted, **self.failures}, {**later.conflicts, **self.conflicts})
 

@@ -41,7 +41,7 @@ _FEW_LEVELS = 12  # "5 mg" and "10 mg" are categories; more such values than thi
 _MARKED = re.compile(r"[-+−]?(?:\d*[.,]\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:[.,'’\s]\d{3})+(?:[.,]\d+)?)")
 _WITH_UNIT = re.compile(r"[-+−(<>≤≥~$€£¥￥\s]*\d[\d.,]*\s?[^\d\s]{0,6}")
 
-ColumnType = Literal["numbers", "booleans", "text"] | DayOrder
+type ColumnType = Literal["numbers", "booleans", "text"] | DayOrder
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ReadPlan:
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     orders: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
 
-    def only(self, names: Iterable[str]) -> "ReadPlan":
+    def only(self, names: Iterable[str]) -> ReadPlan:
         return replace(self, request=replace(self.request, names=tuple(names)))
 
     def profile(self, chunk: Chunk) -> Profile:
@@ -76,7 +76,7 @@ class ReadPlan:
         is_trend = name in self.request.trends and isinstance(column, Text) and could_be_dates(column.levels)
         return is_trend or self.request.needs_exact(name)
 
-    def detect(self, profiles: Sequence[Profile], where_is: Callable[[int, int], str]) -> "ReadPlan":
+    def detect(self, profiles: Sequence[Profile], where_is: Callable[[int, int], str]) -> ReadPlan:
         """This plan with the types, from the profile of each part. `where_is` takes a part and a row in it."""
 
         def locate(row: int) -> str:

@@ -119,7 +119,7 @@ def _unread_cells(stream: IO[bytes], name: str) -> tuple[list[tuple[int, int]], 
             key = next(value for label, value in sheet.items() if label.endswith("}id"))
             target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
             xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    except (zipfile.BadZipFile, KeyError):  # calamine goes by the contents, and reads other formats too
+    except zipfile.BadZipFile, KeyError:  # calamine goes by the contents, and reads other formats too
         return [], 0
     is_stale = book.find(".//{*}calcPr[@fullCalcOnLoad='1']") is not None
     formulas = [

@@ -19,7 +19,7 @@ from regsel_formula.tables.options import ReadOptions, spelt
 from regsel_formula.tables.parts import Part
 from regsel_formula.tables.source import Source
 
-Row = tuple[int, list[str]]  # the number of its first line, and its cells
+type Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 SAMPLE_ROWS = 200
 _REMARK = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #REF!

@@ -30,7 +30,7 @@ _DATE_AND_TIME = re.compile(r"%-?t[cC](?!HH:MM(?::SS)?$).*")
 # A SAS transport file is made of records of this many bytes. It does not say how many rows it has.
 _TRANSPORT_RECORD = 80
 
-ValueLabels = Mapping[Any, str]
+type ValueLabels = Mapping[Any, str]
 
 
 class LabelledFile(Part):

@@ -81,7 +81,7 @@ def matched(column: Labels, known: Sequence[Level], notation: Notation) -> Label
         value = _TRUTH.get(text.lower(), level if number is None else number)
         return by_value.get(value, value) if by_value else level
 
-    return relabelled(column, map(match, column.levels, exact_numbers(column.levels, notation)))
+    return relabelled(column, map(match, column.levels, exact_numbers(column.levels, notation), strict=True))
 
 
 @once_per_levels

@@ -43,7 +43,7 @@ class MemoryScan(Scan):
     def where_is(self, label: Any) -> str:
         return (self._where_is or super().where_is)(label)
 
-    def with_columns(self, more: Mapping[str, Any]) -> "MemoryScan":
+    def with_columns(self, more: Mapping[str, Any]) -> MemoryScan:
         return MemoryScan(replace(self._chunk, columns={**self._chunk.columns, **more}), self._where_is)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce, wraps
 from operator import is_
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from regsel_formula.errors import DataError, listed
 
-T = TypeVar("T")
-Level = str | bool | int | float
+type Level = str | bool | int | float
 # From here on, a float cannot tell a whole number from the next.
 EXACT_LIMIT = 2**53
 _EPOCH, _DAY = np.datetime64(0, "us"), 86_400e6
@@ -41,7 +40,7 @@ class Labels:
     levels: tuple[Level, ...]
     declared: bool = False
 
-    def __getitem__(self, rows: Any) -> "Labels":
+    def __getitem__(self, rows: Any) -> Labels:
         return replace(self, codes=self.codes[rows])
 
 
@@ -58,14 +57,14 @@ class Dates:
     offset: NDArray[np.timedelta64]
 
     @classmethod
-    def missing(cls, size: int) -> "Dates":
+    def missing(cls, size: int) -> Dates:
         return cls(np.full(size, "NaT", "M8[us]"), np.full(size, "NaT", "m8[us]"))
 
-    def __getitem__(self, rows: Any) -> "Dates":
+    def __getitem__(self, rows: Any) -> Dates:
         return Dates(self.local[rows], self.offset[rows])
 
     @classmethod
-    def of_days(cls, days: Any, in_utc: bool = False) -> "Dates":
+    def of_days(cls, days: Any, in_utc: bool = False) -> Dates:
         offset = np.full(len(days), 0 if in_utc else "NaT", "m8[us]")
         return cls(np.round(days * _DAY).astype("m8[us]") + _EPOCH, offset)
 
@@ -86,7 +85,7 @@ class Dates:
 
 
 # Numbers are float64, NaN where missing. They may be views of the user's data: never write to them.
-Column = NDArray[np.float64] | Labels
+type Column = NDArray[np.float64] | Labels
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,7 +109,7 @@ def level_text(level: Level) -> str:
     return str(plain_level(level))
 
 
-def once_per_levels(work: Callable[..., T]) -> Callable[..., T]:
+def once_per_levels[T](work: Callable[..., T]) -> Callable[..., T]:
     """For work on a tuple of levels, which all the batches of a table in memory share.
 
     The last few results for long tuples are kept, by the identity of the arguments.
@@ -124,7 +123,7 @@ def once_per_levels(work: Callable[..., T]) -> Callable[..., T]:
             return work(*arguments)
         with lock:
             for known, found in recent:
-                if all(map(is_, known, arguments)):
+                if all(map(is_, known, arguments, strict=True)):
                     return found
             recent.append((arguments, found := work(*arguments)))
             return found
@@ -162,7 +161,7 @@ class Chunk:
     index: pd.Index
     columns: Mapping[str, Column | Dates | Deferred]
 
-    def __getitem__(self, rows: Any) -> "Chunk":
+    def __getitem__(self, rows: Any) -> Chunk:
         """`rows` is a slice, or positions, which give a copy."""
         return Chunk(self.number, self.index[rows], {name: c[rows] for name, c in self.columns.items()})
 
@@ -221,7 +220,7 @@ class Scan(ABC):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...
 
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce[T](self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
         """Summarize each chunk and merge the summaries, in order. `label` names the pass to the user."""
         return reduce(merge, map(summarize, self.chunks()))
 

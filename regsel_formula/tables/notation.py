@@ -38,7 +38,7 @@ class Notation:
     missing: tuple[str, ...] = MISSING
 
     @classmethod
-    def of(cls, options: ReadOptions, decimal: str) -> "Notation":
+    def of(cls, options: ReadOptions, decimal: str) -> Notation:
         """`decimal` holds unless the options say otherwise."""
         decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands or "", decimal)
         if decimal == "," and (doubt := _ONE_OR_TWO.search(options.missing or "")):

@@ -76,7 +76,7 @@ class ReadOptions:
         if self.encoding is not None:
             try:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
-            except (LookupError, ValueError):
+            except LookupError, ValueError:
                 self._refuse("encoding", "the name of an encoding, such as gbk, cp1252 or utf-16")
 
     def _refuse(self, option: str, expected: str) -> None:

@@ -14,7 +14,7 @@ from regsel_formula.progress import progress
 from regsel_formula.tables.columns import arrow_chunk, concatenated
 from regsel_formula.tables.detection import ReadPlan
 from regsel_formula.tables.memory import MemoryScan
-from regsel_formula.tables.model import Chunk, Header, Request, Scan, T, Table
+from regsel_formula.tables.model import Chunk, Header, Request, Scan, Table
 from regsel_formula.tables.options import ReadOptions
 from regsel_formula.tables.profile import Profile
 from regsel_formula.tables.spool import Spool
@@ -82,7 +82,7 @@ class PartsScan(Scan):
     def chunks(self) -> Iterator[Chunk]:
         return map(self.plan.convert, self.raw())
 
-    def reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
+    def reduce[T](self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], label: str) -> T:
         with progress(label, self.starts[-1]) as bar:
 
             def summarize_and_count(chunk: Chunk) -> T:

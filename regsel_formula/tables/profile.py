@@ -48,7 +48,7 @@ class CellCounts:
     dates: DateReadings = field(default_factory=DateReadings)
 
     @classmethod
-    def of(cls, column: Column | Dates, notation: Notation | None, as_dates: bool) -> "CellCounts":
+    def of(cls, column: Column | Dates, notation: Notation | None, as_dates: bool) -> CellCounts:
         if isinstance(column, Dates):
             return cls(dated=int(np.count_nonzero(~np.isnat(column.local))))
         if not isinstance(column, Labels):
@@ -84,7 +84,7 @@ class CellCounts:
             dates=DateReadings.of(column) if as_dates else DateReadings(),
         )
 
-    def merge(self, later: "CellCounts", rows: int) -> "CellCounts":
+    def merge(self, later: CellCounts, rows: int) -> CellCounts:
         """`later` counts the cells that follow the first `rows`."""
 
         def union(mine: frozenset[str], theirs: frozenset[str]) -> frozenset[str]:
@@ -143,6 +143,6 @@ class Profile:
     rows: int = 0
     columns: Mapping[str, CellCounts] = field(default_factory=dict)
 
-    def merge(self, later: "Profile") -> "Profile":
+    def merge(self, later: Profile) -> Profile:
         merged = {n: self.columns.get(n, CellCounts()).merge(c, self.rows) for n, c in later.columns.items()}
         return Profile(self.rows + later.rows, {**self.columns, **merged})

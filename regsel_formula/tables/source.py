@@ -38,7 +38,7 @@ class Source:
     is_copy: bool = False
 
     @classmethod
-    def of(cls, name: str) -> "Source":
+    def of(cls, name: str) -> Source:
         with _reading(name):
             if name == "-":
                 return cls._copied("standard input", sys.stdin.buffer)
@@ -48,7 +48,7 @@ class Source:
                 return cls._copied(name, pipe)
 
     @classmethod
-    def _copied(cls, name: str, pipe: IO[bytes]) -> "Source":
+    def _copied(cls, name: str, pipe: IO[bytes]) -> Source:
         with needing_room():
             handle, path = tempfile.mkstemp(prefix="regsel-")
             source = cls(name, Path(path), (0, 0), is_copy=True)

@@ -157,8 +157,8 @@ def fit_beside_peers(data, repeats):
                 .std_errors(x, data.y, robust=False)
             )
         ),
-        "scikit-learn, no errors, lbfgs": lambda: LogisticRegression(C=1e15).fit(x, data.y),
-        "scikit-learn, no errors, Newton": lambda: LogisticRegression(C=1e15, solver="newton-cholesky").fit(
+        "scikit-learn, no errors, lbfgs": lambda: LogisticRegression(alpha=0).fit(x, data.y),
+        "scikit-learn, no errors, Newton": lambda: LogisticRegression(alpha=0, solver="newton-cholesky").fit(
             x, data.y
         ),
     }

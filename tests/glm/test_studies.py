@@ -212,7 +212,7 @@ def test_the_classifier_passes_scikit_learns_checks(formula):
 
 
 def test_the_classifier_is_logistic_regression():
-    x, other = DATA[["x", "z"]], LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12)
+    x, other = DATA[["x", "z"]], LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12)
     other.fit(x, SAID, DATA.w)
 
     ours = rs.RegselClassifier().fit(x, SAID, DATA.w)

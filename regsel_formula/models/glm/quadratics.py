@@ -58,7 +58,7 @@ class Quadratics(Minima):
     inverse: Floats
 
     @classmethod
-    def of(cls, at: TaylorExpansion, free: Bools, can_bound: Bools) -> "Quadratics":
+    def of(cls, at: TaylorExpansion, free: Bools, can_bound: Bools) -> Quadratics:
         with np.errstate(all="ignore"):
             inverse = at.inverse(free)
             variances = np.einsum("mii->mi", inverse)
@@ -86,7 +86,7 @@ class Quadratics(Minima):
         minima.coef[lost] = minima.free[lost] = minima.is_faint[dropped] = 0
         return minima
 
-    def of_children(self, parents: Ints, children: Minima) -> "Quadratics":
+    def of_children(self, parents: Ints, children: Minima) -> Quadratics:
         """Those minima, with their inverses."""
         inverse, lost = self.inverse[parents], self.free[parents] > children.free
         for rows, columns, is_own, block, _ in self._blocks(parents, lost):

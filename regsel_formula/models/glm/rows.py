@@ -23,8 +23,8 @@ _BLOCKS_AT_ONCE = 4
 # Among more, it pays to look for the few that some models use.
 _MANY_COLUMNS = 100
 
-Sums = tuple[Any, ...]
-Summarize = Callable[["Block"], Sums]
+type Sums = tuple[Any, ...]
+type Summarize = Callable[[Block], Sums]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Block:
             eta += self.offset
         return eta
 
-    def of_fold(self, fold: int) -> "Block":
+    def of_fold(self, fold: int) -> Block:
         rows, parts = self.folds == fold, (getattr(self, field.name) for field in fields(self))
         return Block(*(part[..., rows] if np.ndim(part) else part for part in parts))
 
@@ -107,7 +107,7 @@ class Rows:
         unit: float,
         columns: Callable[[Floats], Floats],
         folds: Partition | None = None,
-    ) -> "Rows":
+    ) -> Rows:
         """`columns` takes a block [1 X y] to the `x` of a Block."""
         frame, n, encode = design.frame, design.schema.n, partial(_blocks, encoder, family, columns, folds)
         if n * encoder.layout.width <= (
@@ -121,15 +121,15 @@ class Rows:
 
         return cls(stream, family, n, weight, unit)
 
-    def standing_in(self, block: Block) -> "Rows":
+    def standing_in(self, block: Block) -> Rows:
         """With this one block for all."""
         return replace(self, sum=partial(_sum_kept, [block]), blocks=[block])
 
-    def in_basis(self, basis: Floats) -> "Rows":
+    def in_basis(self, basis: Floats) -> Rows:
         """With these combinations of the columns, given as (columns, combinations), in their place."""
         return self.mapped(partial(_in_basis, basis))
 
-    def mapped(self, change: Callable[[Block], Block]) -> "Rows":
+    def mapped(self, change: Callable[[Block], Block]) -> Rows:
         """With each block changed. Unless there is only one, that is done again in every pass."""
         if len(self.blocks) == 1:
             return self.standing_in(change(self.blocks[0]))

@@ -27,7 +27,7 @@ class Totals(NamedTuple):
     least_offset: float
 
     @classmethod
-    def of(cls, encoder: Encoder, family: Family, batch: Batch) -> "Totals":
+    def of(cls, encoder: Encoder, family: Family, batch: Batch) -> Totals:
         """Refuses a response that is out of the family's range."""
         _, y, offset, weights, trials = encoder.observations(batch)
         rows = Responses(y, 1.0 if weights is None else weights, trials)
@@ -38,7 +38,7 @@ class Totals(NamedTuple):
         sums = (float(np.sum(part) if np.ndim(part) else part * len(y)) for part in each)
         return cls._make([*sums, float(np.min(offset))])
 
-    def merge(self, other: "Totals") -> "Totals":
+    def merge(self, other: Totals) -> Totals:
         sums = Totals(*(a + b for a, b in zip(self, other, strict=True)))
         return sums._replace(least_offset=min(self.least_offset, other.least_offset))
 

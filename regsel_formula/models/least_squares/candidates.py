@@ -10,7 +10,7 @@ from regsel_formula.linalg.arrays import Bools, Floats, Ints, lengths
 from regsel_formula.linalg.rfactor import RFactor
 
 # One pass over the rows: sums a function of each block [1 X y], already times the root of its weights.
-SumOverRows = Callable[[Callable[[Floats], Floats]], Floats]
+type SumOverRows = Callable[[Callable[[Floats], Floats]], Floats]
 
 
 def _no_rows(summarize: Callable[[Floats], Floats]) -> Floats:
@@ -59,7 +59,7 @@ class CandidateColumns:
                 totals * np.sqrt(np.average(gaps**2, axis=0, weights=weights) / (len(weights) - 1))
             )
 
-    def moved(self, change: Floats, alone: bool = False) -> "CandidateColumns":
+    def moved(self, change: Floats, alone: bool = False) -> CandidateColumns:
         """With this added to the response, or `alone` in its place.
 
         It is a combination of the R factor's columns, so any rows can follow.
@@ -82,7 +82,7 @@ class CandidateColumns:
             folds=tuple((replace(a, r=follow(a.r)), replace(b, r=follow(b.r))) for a, b in self.folds),
         )
 
-    def with_ridge(self, direction: Floats, cost: float) -> "CandidateColumns":
+    def with_ridge(self, direction: Floats, cost: float) -> CandidateColumns:
         """As if any model could add t times this direction in the R factor's rows, and pay cost * t^2 in SSE."""
         r, first = self.rfactor.r.copy(), int(self.intercept)
         own = direction[first:]
@@ -110,7 +110,7 @@ class CandidateColumns:
         return raw
 
     @property
-    def unit(self) -> "CandidateColumns":
+    def unit(self) -> CandidateColumns:
         """For work with cross products, in which a long column would swamp the others.
 
         A column is long if it is far from zero without an intercept, or is a product of such variables uncentered.

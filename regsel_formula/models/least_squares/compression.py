@@ -21,7 +21,7 @@ from regsel_formula.parallel import ahead
 _SMALLEST, _LARGEST = 1e-140, 1e140
 
 
-Compressed = RFactor | AbsorbedRFactor
+type Compressed = RFactor | AbsorbedRFactor
 
 
 def compress_frame(encoder: Encoder, frame: ModelFrame) -> Compressed:

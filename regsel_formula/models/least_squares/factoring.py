@@ -51,9 +51,9 @@ def factor_models(candidates: CandidateColumns, matrix: Floats, members: Bools) 
     used = candidates.column_masks(members)
     used[:, -1] = True
     widths = used.sum(axis=1)
-    by_column = np.zeros((matrix.shape[1], max(len(matrix), widths.max(initial=0))))
+    by_column = np.zeros((matrix.shape[1], max(len(matrix), int(widths.max(initial=0)))))
     by_column[:, : len(matrix)] = matrix.T
-    while width := widths.max(initial=0):
+    while width := int(widths.max(initial=0)):
         models = np.flatnonzero(widths == width)[: 1 + STACK_CELLS // (width * by_column.shape[1])]
         columns = used[models].nonzero()[1].reshape(-1, width)
         r = np.asarray(np.linalg.qr(by_column[columns].swapaxes(1, 2), mode="r"))

@@ -48,7 +48,7 @@ class LeastSquaresScorer(Scorer):
             sse[stack.models], rank[stack.models] = stack.r[:, -1, -1] ** 2, stack.rank
         return Subsets(members, sse, rank, sse)
 
-    def detached(self) -> "LeastSquaresScorer":
+    def detached(self) -> LeastSquaresScorer:
         rows = self._rows(True) if self._rows else self.candidates.sum_over_rows
         return LeastSquaresScorer(
             replace(self.candidates, sum_over_rows=rows), self.context, self.robust, None, self._test_by_fit

@@ -64,7 +64,7 @@ class GroupBases:
         lasso = penalties[:, 0] * (self.lengths(coordinates) @ self.weights)
         return np.asarray(lasso + penalties[:, 1] / 2 * np.vecdot(coordinates, coordinates))
 
-    def only(self, groups: Bools, free: Ints) -> tuple["GroupBases", Ints, Ints]:
+    def only(self, groups: Bools, free: Ints) -> tuple[GroupBases, Ints, Ints]:
         """Those of some groups, in only their own and the free columns; and which coordinates and columns these are."""
         coordinates = np.flatnonzero(groups.repeat(self.widths))
         own = self.to_columns[:, coordinates]

@@ -49,7 +49,7 @@ class PathPoints(NamedTuple):
     coordinates: Floats
     theta: Floats
 
-    def last_repeated(self, count: int) -> "PathPoints":
+    def last_repeated(self, count: int) -> PathPoints:
         return PathPoints(*(own[:, -1:].repeat(count, axis=1) for own in self))
 
 

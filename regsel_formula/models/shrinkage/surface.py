@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from regsel_formula.linalg.arrays import Bools, Floats
 from regsel_formula.models.glm.stack import Stack
 from regsel_formula.models.least_squares.candidates import CandidateColumns
 from regsel_formula.models.shrinkage.groups import GroupBases, PenalizedGroups
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class Surface(ABC):
         self.candidates = candidates
         self._known: dict[tuple[Any, ...], Any] = {}
 
-    def once(self, method: Callable[..., T], *arguments: Any) -> T:
+    def once[T](self, method: Callable[..., T], *arguments: Any) -> T:
         """What one of its methods gives. A cache around a bound method would be a cycle, which keeps the rows."""
         if (key := (method.__name__, *arguments)) not in self._known:
             self._known[key] = method(*arguments)

@@ -110,7 +110,7 @@ def sources(outcome: Outcome) -> list[tuple[str, Any]]:
 
 def plot(
     outcome: Outcome, kind: str | None, x: str | None = None, by: str | None = None, scale: str | None = None
-) -> "Figure":
+) -> Figure:
     name = None if kind is None else str(kind).casefold()
     if name is not None and name not in KINDS:
         raise RegselError(f'There is no plot "{kind}". {suggest(name, KINDS, "plots")}')

@@ -43,7 +43,7 @@ def added(analysis: Analysis, x: str | None = None) -> Iterator[Panel]:
     scaled = "" if estimate.family.is_normal else ", weighted"
     response = "working " * (not estimate.family.is_normal) + short(estimate.encoder.response.name, 20)
 
-    def draw(place: int, axes: "Axes") -> None:
+    def draw(place: int, axes: Axes) -> None:
         across, rows = points.x[:, place], marked[place]
         up = points.residuals + slopes[place] * across
         if is_weighted:

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 _MOST_PANELS, _MOST_LEVELS, _POINTS_OF_A_CURVE = 9, 30, 61
 # The column across a panel, and any that has a line for each value.
-_Pair = tuple[str, str | None]
+type _Pair = tuple[str, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class _Axis:
     is_date: bool = False
 
     @classmethod
-    def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[Level]) -> "_Axis":
+    def of(cls, column: str, summary: Summary, most: int, numbers: Sequence[Level]) -> _Axis:
         levels, is_date = summary.levels, isinstance(summary, NumericSummary) and summary.is_date
         if levels is None:
             return cls(column, numbers, False, is_date=is_date)
@@ -174,7 +174,7 @@ def span_of(table: MarginalEffects, column: str) -> Sequence[float]:
 
 
 def _draw(
-    analysis: Analysis, effects: MarginalEffects, across: _Axis, lines: _Axis | None, axes: "Axes"
+    analysis: Analysis, effects: MarginalEffects, across: _Axis, lines: _Axis | None, axes: Axes
 ) -> None:
     residuals, line_of, x_of = _rows(analysis, across, lines)
     if not across.is_factor and len(x_of):  # more points where the rows are, as log(x) bends there

@@ -175,7 +175,7 @@ def _view(rows: _Forest) -> tuple[float, float]:
     return low - below * span, high + above * span
 
 
-def _draw(rows: _Forest, has_numbers: bool, axes: "Axes") -> None:
+def _draw(rows: _Forest, has_numbers: bool, axes: Axes) -> None:
     places, (low, high) = np.arange(len(rows.names)), _view(rows)
     axes.set(xscale="log" if rows.is_ratio else "linear", xlim=rows.shown([low, high]), xlabel=rows.label)
     axes.axvline(rows.shown(0), color=GREY, linewidth=1, linestyle="--")

@@ -23,7 +23,7 @@ def boxcox(table: ResultTable) -> Iterator[Panel]:
     powers, heights = (np.array(table.facts[name], float) for name in ("powers", "heights"))
     power, lower, upper = (table.columns[name][0] for name in ("power", "lower", "upper"))
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         reach = min(upper - lower, 6)
         is_shown = np.abs(powers - power) <= 1.5 * reach
         axes.plot(powers[is_shown], heights[is_shown], color=BLUE, linewidth=1.8)
@@ -59,7 +59,7 @@ def contour(
         return
     held = {column: [point[column]] for column in others if point}
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         assert isinstance(across, str) and isinstance(up, str)
         xs, ys = span_of(effects, across), span_of(effects, up)
         heights = np.reshape(effects.mean_values({up: ys, across: xs} | held), (len(ys), len(xs)))

@@ -32,7 +32,7 @@ def coefficients(grouped: GroupedAnalysis) -> Iterator[Panel]:
         )
 
 
-def _draw(grouped: GroupedAnalysis, name: str, axes: "Axes") -> None:
+def _draw(grouped: GroupedAnalysis, name: str, axes: Axes) -> None:
     estimates = np.array(grouped.comparison.columns[name], float)
     half_widths = np.array(grouped.half_widths[name])
     rows = np.column_stack([estimates, estimates - half_widths, estimates + half_widths])

@@ -28,12 +28,12 @@ class Panel:
     """
 
     title: str
-    draw: Callable[["Axes"], None]
+    draw: Callable[[Axes], None]
     caption: str = ""
     width: float = WIDTH
     height: float = HEIGHT
     notes: Sequence[str] = ()
-    narrow: "Panel | None" = None
+    narrow: Panel | None = None
 
 
 def footnote(panels: Iterable[Panel]) -> str:
@@ -50,16 +50,14 @@ def height_for(rows: int) -> float:
     return max(2.2, 1.0 + 0.2 * rows)
 
 
-def name_rows(axes: "Axes", names: Sequence[object], most: int = 28) -> None:
+def name_rows(axes: Axes, names: Sequence[object], most: int = 28) -> None:
     """Label y = 0, 1, ... from the top down."""
     axes.set_yticks(range(len(names)), [short(name, most) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
 
-def share_bars(
-    axes: "Axes", names: Sequence[object], shares: Sequence[float], color: str | list[str]
-) -> None:
+def share_bars(axes: Axes, names: Sequence[object], shares: Sequence[float], color: str | list[str]) -> None:
     axes.bar_label(
         axes.barh(range(len(names)), shares, 0.7, color=color), fmt="{:.0%}", padding=3, fontsize=8
     )
@@ -69,7 +67,7 @@ def share_bars(
     axes.spines["bottom"].set_bounds(0, 1)
 
 
-def name_columns(axes: "Axes", names: Sequence[object]) -> None:
+def name_columns(axes: Axes, names: Sequence[object]) -> None:
     """Label x = 0, 1, ..., turned where the names would touch."""
     labels = [short(name, 22) for name in names]
     style: dict[str, Any] = {"fontsize": 8 if len(labels) <= 16 else 7}
@@ -81,14 +79,14 @@ def name_columns(axes: "Axes", names: Sequence[object]) -> None:
     axes.set_xlim(-0.5, len(labels) - 0.5)
 
 
-def legend(axes: "Axes", handles: Sequence[Any], labels: Iterable[str], **options: Any) -> None:
+def legend(axes: Axes, handles: Sequence[Any], labels: Iterable[str], **options: Any) -> None:
     # The labels go in afterwards, because matplotlib hides one that begins with "_".
     box = axes.legend(handles, [" "] * len(handles), **options)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)
 
 
-def dots(axes: "Axes", x: Any, y: Any, color: str = BLUE, among: int | None = None) -> None:
+def dots(axes: Axes, x: Any, y: Any, color: str = BLUE, among: int | None = None) -> None:
     """A cloud of points: the more there are, or `among` all clouds, the smaller and fainter."""
     count = among or len(x)
     size, alpha = (4.5, 0.8) if count <= 60 else (3.2, 0.45) if count <= 600 else (2.2, 0.3)

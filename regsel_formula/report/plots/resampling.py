@@ -20,7 +20,7 @@ def validation(table: ResultTable) -> Iterator[Panel]:
     rivals = {"this model": "mspr", "full model": "mspr_full", "mean alone": "mspr_null"}
     errors = {name: facts[key] for name, key in rivals.items() if np.isfinite(facts[key])}
 
-    def scatter(axes: "Axes") -> None:
+    def scatter(axes: Axes) -> None:
         assert points
         x, y = points["predicted"], points["observed"]
         ends = [min(x.min(), y.min()), max(x.max(), y.max())]
@@ -28,7 +28,7 @@ def validation(table: ResultTable) -> Iterator[Panel]:
         dots(axes, x, y)
         axes.set(xlabel="predicted", ylabel="observed")
 
-    def bars(axes: "Axes") -> None:
+    def bars(axes: Axes) -> None:
         drawn = axes.barh(range(len(errors)), list(errors.values()), 0.5, color=[BLUE, GREY, GREY])
         axes.bar_label(drawn, fmt=number, padding=3, fontsize=8)
         name_rows(axes, list(errors))
@@ -51,7 +51,7 @@ def calibration(table: ResultTable) -> Iterator[Panel]:
     middle = (observed + pull / 2) / (1 + pull)
     margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4) / (1 + pull)
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         top = min(1.05 * max(predicted.max(), (middle + margin).max()), 1)
         axes.plot([0, top], [0, top], "--", color=GREY, linewidth=1)
         axes.vlines(predicted, middle - margin, middle + margin, BLUE, alpha=0.4)
@@ -67,7 +67,7 @@ def calibration(table: ResultTable) -> Iterator[Panel]:
 def stability(table: ResultTable) -> Iterator[Panel]:
     names, shares, chosen = (table.columns[name][:_MOST_TERMS] for name in ("term", "share", "chosen"))
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         share_bars(axes, names, shares, [BLUE if is_in else GREY for is_in in chosen])
         axes.set_xlabel(f"share of {table.facts['runs']:,} samples")
 
@@ -86,7 +86,7 @@ def coefficient_draws(table: ResultTable) -> Iterator[Panel]:
         for name in ("full", "estimate", "median", "lower", "upper")
     )
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         places, every = np.arange(len(rows)), np.array([full, estimate, lower, upper])
         reach = 1.1 * np.abs(every[np.isfinite(every)]).max()
         axes.axvline(0, color=GREY, linewidth=1, linestyle="--")

@@ -38,17 +38,17 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
     influential = largest(measures["cooks"], _LABELLED) if measures else []
     names, file = row_names(analysis.residuals, rows.index, [*outliers, *influential])
 
-    def label(axes: "Axes", x: Floats, y: Floats, marked: list[int] = outliers) -> None:
+    def label(axes: Axes, x: Floats, y: Floats, marked: list[int] = outliers) -> None:
         label_points(axes, x[marked], y[marked], [names[row] for row in marked])
 
-    def against_fitted(axes: "Axes") -> None:
+    def against_fitted(axes: Axes) -> None:
         axes.axhline(0, color=GREY, linewidth=1, linestyle="--")
         _with_trend(axes, rows.fitted, rows.pearson)
         kind = "Pearson " if not family.is_normal else "" if rows.precision is None else "weighted "
         axes.set(xlabel=fitted, ylabel=f"{kind}residual")
         label(axes, rows.fitted, rows.pearson)
 
-    def normal(axes: "Axes") -> None:
+    def normal(axes: Axes) -> None:
         count, quantiles = np.count_nonzero(~np.isnan(studentized)), np.full(len(studentized), np.nan)
         order = np.argsort(studentized)[:count]
         quantiles[order] = special.ndtri((np.arange(count) + 0.5) / count)
@@ -57,13 +57,13 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
         axes.set(xlabel="normal quantile", ylabel="studentized residual")
         label(axes, quantiles, studentized)
 
-    def spread(axes: "Axes") -> None:
+    def spread(axes: Axes) -> None:
         roots = np.sqrt(np.abs(studentized))
         _with_trend(axes, rows.fitted, roots)
         axes.set(xlabel=fitted, ylabel="√|studentized residual|", ylim=(0, None))
         label(axes, rows.fitted, roots)
 
-    def against_leverage(axes: "Axes") -> None:
+    def against_leverage(axes: Axes) -> None:
         leverage, cooks = measures["leverage"], measures["cooks"]
         # Cook's distance is a function of the leverage and of this residual, though not of the studentized one.
         variances = estimate.covariance.dispersion * np.where(np.isnan(cooks), np.nan, 1 - leverage)
@@ -97,7 +97,7 @@ def residuals(analysis: Analysis) -> Iterator[Panel]:
     yield Panel("Influence", against_leverage, notes=notes)
 
 
-def _cooks_contours(axes: "Axes", rank: int, greatest: float) -> None:
+def _cooks_contours(axes: Axes, rank: int, greatest: float) -> None:
     """At the usual 0.5 and 1. Where no row comes near those, also at a round distance that some row passes."""
     levels = [0.5, 1.0]
     if 0 < greatest < 0.2:
@@ -131,7 +131,7 @@ def _cooks_contours(axes: "Axes", rank: int, greatest: float) -> None:
         )
 
 
-def _thinned(axes: "Axes", x: Floats, y: Floats) -> None:
+def _thinned(axes: Axes, x: Floats, y: Floats) -> None:
     """Some rows at random, for the density; and one from each cell of a grid, so that no outlier is lost."""
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     if len(x) > _MOST_POINTS:
@@ -143,7 +143,7 @@ def _thinned(axes: "Axes", x: Floats, y: Floats) -> None:
     dots(axes, x, y)
 
 
-def _with_trend(axes: "Axes", x: Floats, y: Floats) -> None:
+def _with_trend(axes: Axes, x: Floats, y: Floats) -> None:
     _thinned(axes, x, y)
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     if len(x) >= _LEAST_FOR_A_TREND:

@@ -39,7 +39,7 @@ def row_names(residuals: Residuals, index: Any, rows: Iterable[int]) -> tuple[di
     return {row: short(place) for row, place in places.items()}, ""
 
 
-def label_points(axes: "Axes", x: Floats, y: Floats, names: Sequence[str]) -> None:
+def label_points(axes: Axes, x: Floats, y: Floats, names: Sequence[str]) -> None:
     """Each label stands on the side that has room, and moves up or down to clear the other points and labels."""
     axes.plot(x, y, "o", color=RED, markersize=4.5, mew=0)
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()

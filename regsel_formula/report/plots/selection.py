@@ -38,7 +38,7 @@ def steps(table: ResultTable) -> Iterator[Panel]:
     ]
     has_value = CRITERIA[criterion].error_kind != "test"
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         if has_value:
             values, names = np.array([table.facts["start"], *columns[criterion]], float), ["start", *moves]
         else:
@@ -79,7 +79,7 @@ def _winner(columns: Columns) -> str:
     return "best" if "weight" in columns else "chosen"
 
 
-def _against_size(columns: Columns, name: str, winner: int, axes: "Axes") -> None:
+def _against_size(columns: Columns, name: str, winner: int, axes: Axes) -> None:
     p, values = np.asarray(columns["p"]), np.asarray(columns[name], float)
     sizes, best_of = np.unique(p), np.fmax if CRITERIA[name].complement else np.fmin
     axes.plot(sizes, [best_of.reduce(values[p == size]) for size in sizes], color=BLUE, linewidth=1)
@@ -110,7 +110,7 @@ def terms(table: ResultTable) -> Iterator[Panel]:
     counts = Counter(term for model in models for term in model)
     names = [name for name, _ in counts.most_common(_MOST_TERMS)]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         for column, (row, model) in enumerate(zip(order, models, strict=True)):
             rows = [place for place, name in enumerate(names) if name in model]
             color = RED if row == table.facts["winner"] else BLUE

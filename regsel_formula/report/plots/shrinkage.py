@@ -32,7 +32,7 @@ def _chosen(penalty: float) -> str:
     return f"The dashed line is the penalty used, {number(penalty, 3)}."
 
 
-def _across_penalties(axes: "Axes", penalty: float) -> None:
+def _across_penalties(axes: Axes, penalty: float) -> None:
     """The larger penalty is on the left, so that terms come in toward the right."""
     axes.axvline(penalty, color=GREY, linewidth=1, linestyle="--")
     axes.set(xscale="log", xlabel="penalty")
@@ -45,7 +45,7 @@ def path(analysis: Analysis) -> Iterator[Panel]:
     columns, facts = found[-1].columns, found[-1].facts
     names = list(dict.fromkeys(columns["coefficient"]))
 
-    def draw(is_narrow: bool, axes: "Axes") -> None:
+    def draw(is_narrow: bool, axes: Axes) -> None:
         penalties, values = (
             np.reshape(columns[name], (len(names), -1)) for name in ("penalty", "standardized")
         )
@@ -87,7 +87,7 @@ def cv(analysis: Analysis) -> Iterator[Panel]:
     facts = found[-1].facts
     blends = columns.get("relax", np.zeros(len(columns["CV"])))
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         lines = {}
         for blend, color in zip(np.unique(blends), COLORS, strict=False):
             own = (blends == blend) & np.isfinite(columns["CV"])
@@ -113,7 +113,7 @@ def cv(analysis: Analysis) -> Iterator[Panel]:
 def inclusion(table: ResultTable) -> Iterator[Panel]:
     names, weights = (table.columns[name][:_MOST_TERMS] for name in ("term", "inclusion"))
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         share_bars(axes, names, weights, BLUE)
         axes.set_xlabel("summed weight of the models with the term")
 

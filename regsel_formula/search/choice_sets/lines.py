@@ -39,7 +39,7 @@ class Lines:
 
 
 # For each line, (holes, 2): the stretches in which a directive would choose otherwise. They may overlap.
-FindHoles = Callable[[Lines], list[Floats]]
+type FindHoles = Callable[[Lines], list[Floats]]
 
 
 class ErrorsAlong:

@@ -70,7 +70,7 @@ def search(
         return is_proven
 
 
-def _run_for_prediction(tree: "_TreeSearch", candidates: CandidateColumns, bar: Progress) -> bool:
+def _run_for_prediction(tree: _TreeSearch, candidates: CandidateColumns, bar: Progress) -> bool:
     """The kernel only bounds PRESS and CV. AIC's best models are nearly as good, and set the first thresholds."""
     shortlist, by_aic = tree.shortlist, replace(tree.problem, criterion=CRITERIA["AIC"])
     best_by_aic = Shortlist(by_aic, shortlist.top + (1 if shortlist.by_rank else 30), shortlist.by_rank)

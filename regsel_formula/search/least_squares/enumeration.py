@@ -30,7 +30,7 @@ class _PartialModels(NamedTuple):
     rank: Ints
     rest: Floats
 
-    def take(self, rows: Bools | Ints | slice) -> "_PartialModels":
+    def take(self, rows: Bools | Ints | slice) -> _PartialModels:
         return _PartialModels(self.members[rows], self.rank[rows], self.rest[rows])
 
 

@@ -40,7 +40,7 @@ def shape_of(problem: Problem) -> Hashable | None:
     return criterion.name, rules, tuple(scorer.widths), scorer.candidates.rfactor.r.shape
 
 
-def stack_up(problems: Sequence[Problem]) -> tuple[Bools, "Sweeps | None"]:
+def stack_up(problems: Sequence[Problem]) -> tuple[Bools, Sweeps | None]:
     """Which of these problems of one shape are far enough from collinear, and a stack of those."""
     matrices = np.array([problem.scorer.candidates.matrix for problem in problems])  # type: ignore[attr-defined]
     r = upper_factor(matrices[:, int(problems[0].context.intercept) :, 1:])

@@ -102,7 +102,7 @@ def term_columns(problem: Problem, candidates: CandidateColumns, by_rank: bool) 
         are_all_simple=bool(is_simple.all()),
         min_size=int(problem.min_size),
         max_size=int(min(problem.max_size, len(widths))),
-        max_rank=int(min(problem.max_rank - intercept, adds_rank.sum())),
+        max_rank=min(problem.max_rank - intercept, int(adds_rank.sum())),
     )
 
 

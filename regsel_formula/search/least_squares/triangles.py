@@ -35,7 +35,7 @@ class _Branches(NamedTuple):
     members: Bools
     triangles: Floats
 
-    def take(self, rows: Bools | slice) -> "_Branches":
+    def take(self, rows: Bools | slice) -> _Branches:
         return _Branches(self.members[rows], self.triangles[rows])
 
 

@@ -148,7 +148,7 @@ def new_thresholds(problem: Problem, terms: TermColumns, margin: RoundingMargin,
 
     # Those are also the ranks of each dimension, unless a dimension is a least rank and not a number of terms.
     if np.array_equal(terms.dim, terms.least_rank):
-        least = np.arange(min(terms.max_rank, _largest(terms.dim, terms.max_size).sum()) + 1)
+        least = np.arange(min(terms.max_rank, int(_largest(terms.dim, terms.max_size).sum())) + 1)
         most = least + _largest(np.maximum(terms.widths - terms.least_rank, 0), terms.max_size).sum()
     return Thresholds(
         sse=np.zeros(len(least)),

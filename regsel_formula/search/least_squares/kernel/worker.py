@@ -25,14 +25,14 @@ from regsel_formula.search.least_squares.relaxation import Relaxation
 from regsel_formula.search.least_squares.term_columns import TermColumns
 
 # A task is a node written in one row: the status of each term, then whether each dimension is open.
-Tasks = NDArray[np.int8]
+type Tasks = NDArray[np.int8]
 DROPPED, FREE, FIXED = 0, 1, 2
 # One task can leave two unfinished for each term. With this many more, a thread can begin several in a round.
 _SPARE_TASKS = 2048
 # The signals to the threads: go on; return soon, as one is out of work; return after this node; return now.
 GO, SHARE, PAUSE, ABORT = 0, 1, 2, 3
 
-Records = Any  # an array of _NODE or _COUNTERS, whose fields compiled code reads as attributes
+type Records = Any  # an array of _NODE or _COUNTERS, whose fields compiled code reads as attributes
 _NODE = np.dtype(
     [
         ("n_fixed", np.intp),
