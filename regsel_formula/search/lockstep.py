@@ -72,7 +72,7 @@ def together[T](jobs: Iterable[Job[T]]) -> Iterator[T | RegselError]:
 
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """Jobs and their results make no cycles, and to search them for some again and again took a third of the time."""
+    """Jobs and their results make no cycles, and to search them for some again and again costs a tenth of the time."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
         yield

@@ -27,7 +27,7 @@ _STEPS_PER_TERM = 8
 _PATIENCE, _LONGER_PATIENCE = 3, 6
 # In the units of a `Budget`: all the rounds, a step, and each further width of term in a step.
 _MOST_WORK, _STEP_WORK, _WIDTH_WORK = 1e9, 1e4, 2e4
-_MOST_FITTED = 6
+_MOST_FITTED, _MOST_NEIGHBOURS = 6, 200
 
 _Approximable = LeastSquaresScorer | GlmScorer
 
@@ -36,6 +36,17 @@ def good_model(problem: Problem) -> Subsets:
     """The model that an exact search is never worse than. No row if none that is admissible was found."""
     start = stepwise_model(problem)
     return improve(problem, start) if len(start) else start
+
+
+def neighbours(problem: Problem, models: Subsets) -> Subsets:
+    """Some admissible models one move from these. They fill a list of several with tolerable ones at once."""
+    rows, terms = (problem.removable(models.members) | ~models.members).nonzero()
+    members = problem.moved(models.members[rows], terms)
+    size = members.sum(axis=1)
+    near = problem.scorer.fit(
+        members[(problem.min_size <= size) & (size <= problem.max_size)][:_MOST_NEIGHBOURS]
+    )
+    return near[near.rank <= problem.max_rank]
 
 
 def improve(problem: Problem, start: Subsets) -> Subsets:

@@ -110,3 +110,14 @@ def test_constant_columns_without_an_intercept_leave_the_swaps_solvable(seed):
 
     columns = np.c_[pd.get_dummies(data.g), data.x].astype(float)
     assert result.criteria["SSE"] == pytest.approx(np.linalg.lstsq(columns, data.y, rcond=None)[1][0])
+
+
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_the_neighbours_of_a_model_are_admissible_and_include_all_that_differ_by_one_term(seed):
+    case = random_case(seed, fewest_terms=4, most_terms=7, criteria=["AIC"])
+    problem, admissible = case.problem, set(map(frozenset, brute_force(case)))
+
+    for model in list(admissible)[:5]:
+        near = swaps.neighbours(problem, problem.score(problem.members(model)))
+        found = {frozenset(positions(row)) for row in near.members}
+        assert {other for other in admissible if len(other ^ model) == 1} <= found <= admissible

@@ -38,7 +38,7 @@ from regsel_formula.search.least_squares.relaxation import relax
 from regsel_formula.search.least_squares.term_columns import term_columns
 from regsel_formula.search.problem import Problem
 from regsel_formula.search.shortlist import Shortlist
-from regsel_formula.search.swaps import good_model
+from regsel_formula.search.swaps import good_model, neighbours
 
 _ROUND_SECONDS = 0.2
 # The effort, roughly in nanoseconds, that the calling thread spends before others are worth starting.
@@ -125,7 +125,9 @@ class _TreeSearch:
             with ThreadPoolExecutor(len(self.workers)) as pool:
                 self._run_until(Deadline(_LONG_SECONDS, self.deadline), pool, bar)
                 if len(self.tasks):
-                    self.offer(good_model(self.problem))
+                    self.offer(good := good_model(self.problem))
+                    if self.shortlist.top > 1:
+                        self.offer(neighbours(self.problem, good))
                     self._run_until(self.deadline, pool, bar)
         return not len(self.tasks)
 
