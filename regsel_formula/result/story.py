@@ -37,7 +37,7 @@ class Printable:
         x: str | None = None,
         by: str | None = None,
         scale: str | None = None,
-    ) -> Figure:
+    ) -> "Figure":  # noqa: UP037, as inspect.signature would evaluate it, and matplotlib is optional
         """A matplotlib figure: with no `kind`, the most telling one for this result.
 
         The kinds are "steps", "subsets", "terms", "inclusion", "path", "cv", "forest", "effects", "contour",

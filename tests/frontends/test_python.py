@@ -48,6 +48,18 @@ def test_everything_public_has_a_docstring_and_every_method_an_example(name):
             assert member.__doc__ and (isinstance(member, property) or ">>>" in member.__doc__), member_name
 
 
+@pytest.mark.parametrize("name", [name for name in dir(rs) if not name.startswith("_")])
+def test_every_public_signature_can_be_read(name):
+    """Reading one evaluates its annotations, which fails on a name that is imported only for type checking."""
+    thing = getattr(rs, name)
+    functions = (
+        dict(inspect.getmembers(thing, inspect.isfunction)) if inspect.isclass(thing) else {name: thing}
+    )
+
+    for own in (own for key, own in functions.items() if not key.startswith("_")):
+        assert inspect.signature(own).parameters
+
+
 def test_tab_completes_the_package_and_a_result(cement):
     completer = rlcompleter.Completer({"rs": rs, "result": rs.fit("y ~ x1", cement)})
 
